@@ -1,0 +1,21 @@
+"""Linen modules for point clouds. Their results depend on neither point order nor padding."""
+
+from pcnets.layers.grouping import Ball, Grouping, Nearest, dilated
+from pcnets.layers.heads import ClassifierHead
+from pcnets.layers.level import Level
+from pcnets.layers.point_set import PointSet
+from pcnets.layers.set_abstraction import GroupAll, MultiResolution, Scale, SetAbstraction
+
+__all__ = [
+    "Ball",
+    "ClassifierHead",
+    "GroupAll",
+    "Grouping",
+    "Level",
+    "MultiResolution",
+    "Nearest",
+    "PointSet",
+    "Scale",
+    "SetAbstraction",
+    "dilated",
+]

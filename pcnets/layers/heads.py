@@ -1,0 +1,25 @@
+"""The last layers of a network, which turn features into scores."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+from jaxtyping import Array, Bool, Float
+
+from pcnets.layers.dense import DenseNorm
+
+
+class ClassifierHead(nn.Module):
+    """Hidden layers, each followed by dropout at its own rate, then one logit for each class."""
+
+    num_classes: int
+    widths: Sequence[int] = (512, 256)
+    dropout: Sequence[float] = (0.5, 0.5)
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "*rows c"], mask: Bool[Array, "*rows"], *, train: bool = False
+    ) -> Float[Array, "*rows num_classes"]:
+        for depth, (width, rate) in enumerate(zip(self.widths, self.dropout, strict=True)):
+            x = DenseNorm(x.shape[-1], width, name=f"layer_{depth}")(x, mask, train=train)
+            x = nn.Dropout(rate, deterministic=not train)(x)
+        return nn.Dense(self.num_classes, name="logits")(x)

@@ -1,0 +1,151 @@
+"""The levels of PointNet++ (Qi et al., 2017)."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from pcnets.layers.dense import DenseNorm
+from pcnets.layers.grouping import Grouping
+from pcnets.layers.level import Level, abstract_in_turn, group_in_turn
+from pcnets.layers.point_set import PointSet
+from pcnets.ops.neighbors import Neighbors
+from pcnets.ops.pooling import pool_groups
+
+
+class Scale(NamedTuple):
+    """One way to group points, and the widths of the MLP that reads the groups."""
+
+    grouping: Grouping
+    widths: Sequence[int]
+
+
+class SetAbstraction(Level):
+    """Samples centers, groups points around them, and pools a shared MLP over each group.
+
+    The MLP reads each point's offset from its center, then its features. The outputs of several
+    scales are joined. A cloud with fewer than `num_centers` points uses them all.
+
+        SetAbstraction(512, [Scale(Ball(radius=0.2, k=32), widths=(64, 64, 128))])
+    """
+
+    num_centers: int
+    scales: Sequence[Scale]
+
+    @nn.nowrap
+    def num_samples(self) -> int:
+        return self.num_centers
+
+    @nn.nowrap
+    def group(self, cloud: PointSet) -> tuple[PointSet, list[Neighbors]]:
+        centers = cloud.first(self.num_centers)
+        return centers, [
+            grouping(cloud.points, centers.points, mask=cloud.mask) for grouping, _ in self.scales
+        ]
+
+    @nn.compact
+    def abstract(self, cloud: PointSet, groups: Sequence[Neighbors], *, train: bool) -> PointSet:
+        centers, pooled = cloud.first(self.num_centers), []
+        for number, (scale, (indices, valid)) in enumerate(zip(self.scales, groups, strict=True)):
+            if indices.shape != valid.shape or indices.shape[:-1] != centers.mask.shape:
+                raise ValueError(
+                    f"a grouping must give indices and valid of shape {centers.mask.shape} + (k,), "
+                    f"got {indices.shape} and {valid.shape}"
+                )
+            weights = _slot_weights(valid & centers.mask[..., None])
+            mlp = _PooledMLP(scale.widths, name=f"scale_{number}")
+            pooled.append(mlp(cloud, centers.points, indices, weights, train=train))
+        return centers._replace(features=jnp.concatenate(pooled, axis=-1))
+
+
+class GroupAll(Level):
+    """A PointNet: one group of all the points, whose center is the origin."""
+
+    widths: Sequence[int]
+
+    @nn.nowrap
+    def num_samples(self) -> int:
+        return 0
+
+    @nn.nowrap
+    def group(self, cloud: PointSet) -> tuple[PointSet, None]:
+        origin = jnp.zeros_like(cloud.points[:, :1])
+        return PointSet(origin, None, cloud.mask.any(axis=1, keepdims=True)), None
+
+    @nn.compact
+    def abstract(self, cloud: PointSet, groups: None, *, train: bool) -> PointSet:
+        center, _ = self.group(cloud)
+        weights = cloud.mask[:, None].astype(jnp.float32)
+        mlp = _PooledMLP(self.widths, name="scale_0")
+        return center._replace(features=mlp(cloud, center.points, None, weights, train=train))
+
+
+class MultiResolution(Level):
+    """Joins the features of a stack of `levels` with those of one `direct` level on raw points.
+
+    Where a cloud is sparse, the stack's small groups are unreliable and the direct one is not.
+    Both must end at the same centers.
+    """
+
+    levels: Sequence[Level]
+    direct: Level
+
+    @nn.nowrap
+    def num_samples(self) -> int:
+        return max(level.num_samples() for level in (*self.levels, self.direct))
+
+    @nn.nowrap
+    def group(self, cloud: PointSet) -> tuple[PointSet, tuple[list[Any], Any]]:
+        centers, stacked = group_in_turn(self.levels, cloud)
+        direct_centers, direct = self.direct.group(cloud)
+        if centers.mask.shape != direct_centers.mask.shape:
+            raise ValueError(
+                f"levels end at {centers.mask.shape[1]} centers, "
+                f"but direct at {direct_centers.mask.shape[1]}"
+            )
+        return centers, (stacked, direct)
+
+    def abstract(self, cloud: PointSet, groups: tuple[list[Any], Any], *, train: bool) -> PointSet:
+        stacked = abstract_in_turn(self.levels, cloud, groups[0], train=train)
+        direct = self.direct.abstract(cloud, groups[1], train=train)
+        assert stacked.features is not None and direct.features is not None
+        return stacked._replace(features=jnp.concatenate([stacked.features, direct.features], -1))
+
+
+class _PooledMLP(nn.Module):
+    """Owns the variables of `pool_groups`."""
+
+    widths: Sequence[int]
+
+    @nn.compact
+    def __call__(
+        self,
+        cloud: PointSet,
+        centers: Float[Array, "b m d"],
+        indices: Int[Array, "b m k"] | None,
+        weights: Float[Array, "b m k"],
+        *,
+        train: bool,
+    ) -> Float[Array, "b m width"]:
+        inputs = centers.shape[-1] + (0 if cloud.features is None else cloud.features.shape[-1])
+        layers = [
+            DenseNorm(before, after, name=f"layer_{depth}")
+            for depth, (before, after) in enumerate(itertools.pairwise([inputs, *self.widths]))
+        ]
+        arrays = [layer.arrays(train=train) for layer in layers]
+        pooled, used = pool_groups(cloud.points, cloud.features, centers, indices, weights, arrays)
+        if train:
+            for layer, statistics in zip(layers, used, strict=True):
+                layer.track(statistics, weights.any())
+        return pooled
+
+
+def _slot_weights(valid: Bool[Array, "b m k"]) -> Float[Array, "b m k"]:
+    """A group's spare slots count as repeats of its first point, as in the authors' code."""
+    k = valid.shape[-1]
+    is_first = jnp.arange(k) == valid.argmax(axis=-1, keepdims=True)
+    spare = k - valid.sum(axis=-1, keepdims=True)
+    return (valid * (1 + is_first * spare)).astype(jnp.float32)

@@ -1,0 +1,14 @@
+"""A PointNet++ small enough to train in seconds."""
+
+from pcnets.layers import Ball, ClassifierHead, GroupAll, Scale, SetAbstraction
+from pcnets.models.classifier import Classifier
+
+
+def small(num_classes: int, dropout: float = 0.2) -> Classifier:
+    """Two levels of two layers, for clouds of a few hundred points."""
+    levels = (
+        SetAbstraction(64, (Scale(Ball(0.35, k=16), (32, 64)),)),
+        SetAbstraction(16, (Scale(Ball(0.7, k=16), (64, 128)),)),
+        GroupAll((256,)),
+    )
+    return Classifier(levels, ClassifierHead(num_classes, widths=(128,), dropout=(dropout,)))

@@ -1,0 +1,19 @@
+"""Pure functions on point clouds, for use under `jit`, `vmap`, `grad` and sharding.
+
+Channels come last, after any number of batch axes. A `mask` marks the real points of a padded
+cloud; the other rows may hold anything. A point that is not finite counts as masked.
+"""
+
+from pcnets.ops.clouds import gather
+from pcnets.ops.dispatch import pure
+from pcnets.ops.neighbors import ball_query, nearest_neighbors
+from pcnets.ops.sampling import canonical_order, farthest_point_sample
+
+__all__ = [
+    "ball_query",
+    "canonical_order",
+    "farthest_point_sample",
+    "gather",
+    "nearest_neighbors",
+    "pure",
+]

@@ -1,0 +1,64 @@
+"""What every operator does to a batch of clouds: check it, flatten it, measure and index it."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
+
+Result = TypeVar("Result")
+
+
+@jax.jit
+def gather(
+    values: Shaped[ArrayLike, "*batch n c"], indices: Int[ArrayLike, "..."]
+) -> Shaped[Array, "... c"]:
+    """Rows of `values`, per cloud. `indices` has its batch axes, followed by any others."""
+    values, indices = jnp.asarray(values), jnp.asarray(indices)
+    batch = values.shape[:-2]
+    if values.ndim < 2 or indices.shape[: len(batch)] != batch:
+        raise ValueError(
+            f"values must have shape (..., points, channels) and indices must begin with the same "
+            f"batch axes, got {values.shape} and {indices.shape}"
+        )
+    return for_each_cloud(jax.vmap(operator.getitem), batch, values, indices)
+
+
+def checked(
+    points: Real[ArrayLike, "*batch n d"],
+    mask: Bool[ArrayLike, "*batch n"] | None,
+    name: str = "points",
+) -> tuple[Float[Array, "*batch n d"], Bool[Array, "*batch n"]]:
+    """Points in at least float32 with their masked rows zeroed, and a mask of the real ones."""
+    points = jnp.asarray(points)
+    if points.ndim < 2 or 0 in points.shape[-2:]:
+        raise ValueError(
+            f"{name} must have shape (..., points, coordinates) with at least one of each, "
+            f"got {points.shape}"
+        )
+    points = points.astype(jnp.float64 if points.dtype == jnp.float64 else jnp.float32)
+    real = jnp.isfinite(points).all(axis=-1)
+    if mask is not None:
+        mask = jnp.asarray(mask)
+        if mask.shape != real.shape or mask.dtype != bool:
+            raise ValueError(
+                f"mask must be boolean with shape {real.shape}, got {mask.dtype} {mask.shape}"
+            )
+        real &= mask
+    return jnp.where(real[..., None], points, 0), real
+
+
+def for_each_cloud(function: Callable[..., Result], batch: tuple[int, ...], *arrays: Any) -> Result:
+    """Calls a function of one batch axis on arrays that begin with any number of them."""
+    size = math.prod(batch)
+    flat = jax.tree.map(lambda array: array.reshape(size, *array.shape[len(batch) :]), arrays)
+    return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), function(*flat))
+
+
+def squared_distances(points: Float[Array, "n d"], center: Float[Array, " d"]) -> Float[Array, " n"]:
+    """Subtracts first, since the matmul form cancels, and adds in the CPU kernels' order."""
+    return functools.reduce(operator.add, jnp.square(points - center).T)

@@ -1,0 +1,77 @@
+"""Calls a Numba kernel from JAX, once for each item of a batch, on all of XLA's threads."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import PartitionSpec
+from jax.typing import DTypeLike
+from jaxtyping import Array
+
+from pcnets.ops.cpu import registry
+
+Output = tuple[tuple[int, ...], DTypeLike]
+
+# A kernel's items are what threads share, so small batches are cut into about this many. The
+# number is fixed, not the thread count, so that sums add up in the same order on every machine.
+_ITEMS = 16
+
+
+def run(
+    kernel: Callable[..., None],
+    inputs: Sequence[Array],
+    outputs: Sequence[Output],
+    *,
+    batch_rank: int = 1,
+) -> Sequence[Array]:
+    """Calls `kernel(*inputs, *outputs)` for each item. The call has no derivative.
+
+    Args:
+        kernel: Sees one item's arrays, and must fill its outputs. Nothing checks its bounds.
+        inputs: Arrays whose first `batch_rank` axes broadcast against each other.
+        outputs: One item's shape and dtype for each result, and for any scratch space.
+        batch_rank: The number of batch axes. The first is the one that devices share.
+    """
+    target = registry.target_name(
+        kernel,
+        tuple((np.dtype(array.dtype), array.ndim - batch_rank) for array in inputs),
+        tuple((np.dtype(dtype), len(shape)) for shape, dtype in outputs),
+    )
+
+    def call(*arrays: Array) -> Sequence[Array]:
+        batch = jnp.broadcast_shapes(*(array.shape[:batch_rank] for array in arrays))
+        results = [jax.ShapeDtypeStruct((*batch, *shape), dtype) for shape, dtype in outputs]
+        return jax.ffi.ffi_call(target, results, vmap_method="expand_dims")(*arrays)
+
+    return _on_each_device(call, [jax.lax.stop_gradient(array) for array in inputs])
+
+
+def split_rows(array: Array, fill: float = 0) -> Array:
+    """Cuts (batch, rows, ...) into (batch, parts, rows, ...), so that one cloud feeds all threads."""
+    batch, rows, *rest = array.shape
+    parts = max(1, min(_ITEMS // max(batch, 1), rows // _ITEMS))
+    padding = [(0, 0), (0, -rows % parts)] + [(0, 0)] * len(rest)
+    padded = jnp.pad(array, padding, constant_values=fill)
+    return padded.reshape(batch, parts, padded.shape[1] // parts, *rest)
+
+
+def join_rows(array: Array, rows: int) -> Array:
+    """Undoes `split_rows`."""
+    batch, parts, rows_per_part, *rest = array.shape
+    return array.reshape(batch, parts * rows_per_part, *rest)[:, :rows]
+
+
+def _on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) -> Sequence[Array]:
+    """Gives each device of the current mesh its share. Left alone, XLA gives each one all."""
+    mesh = jax.sharding.get_abstract_mesh()
+    devices = math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+    batch = max(len(array) for array in inputs)
+    if devices == 1 or batch % devices:
+        return call(*inputs)
+    shared = PartitionSpec(mesh.auto_axes)
+    specs = tuple(shared if len(array) == batch else PartitionSpec() for array in inputs)
+    return jax.shard_map(
+        call, in_specs=specs, out_specs=shared, axis_names=set(mesh.auto_axes), check_vma=False
+    )(*inputs)

@@ -1,0 +1,24 @@
+"""The two ways to extend what kernels can call: with Python, or with LLVM instructions."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba.extending
+from numba import types
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Given Numba's context, an LLVM builder, the call's signature and its values, writes the code.
+Emitter = Callable[[Any, Any, Any, Any], Any]
+Definition = tuple[Any, Emitter]
+Type = types.Type
+
+
+def compiled(function: Function) -> Function:
+    """Marks a kernel or its helper. It may not allocate or raise: XLA could not be told."""
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.extending.register_jitable(**options)(function)  # pyright: ignore[reportReturnType]
+
+
+def instruction(define: Callable[..., Definition | None]) -> Callable[..., Any]:
+    """Makes a primitive from a function of its arguments' types, which gives its definition."""
+    return numba.extending.intrinsic(prefer_literal=True)(define)

@@ -1,0 +1,28 @@
+"""The layout in which the geometry kernels read a cloud, a vector of points at a time."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Float32
+
+from pcnets.ops.cpu.compiler import compiled
+from pcnets.ops.cpu.simd import Vector, load, splat, whole_vectors
+
+
+def by_axis(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Float[Array, "b d padded"]:
+    """One row for each coordinate. Masked points and padding are NaN, and fail every comparison."""
+    count = points.shape[1]
+    rows = jnp.where(mask[..., None], points, jnp.nan).swapaxes(1, 2)
+    padding = [(0, 0), (0, 0), (0, whole_vectors(count) - count)]
+    return jnp.pad(rows, padding, constant_values=jnp.nan)
+
+
+@compiled
+def squared_distances(
+    coordinates: Float32[np.ndarray, "d padded"], first: int, center: Float32[np.ndarray, " d"]
+) -> Vector:
+    """From `center` to the vector of points that begins at index `first`."""
+    total = splat(0.0)
+    for axis in range(len(center)):
+        offset = load(coordinates, axis, first) - splat(center[axis])
+        total = total + offset * offset
+    return total

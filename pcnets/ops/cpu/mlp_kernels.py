@@ -1,0 +1,284 @@
+"""Kernels that take groups of points through an MLP in blocks of rows that stay in cache.
+
+A row is a slot of a group with a weight above zero. It enters the MLP as
+`relu(per_point[point] - per_center[center])`. Every width is a whole number of vectors, and
+`kernels`, `biases` and `hidden` hold one layer each along their first axis, padded to one size.
+"""
+
+import numpy as np
+from jaxtyping import Float32, Int32
+
+from pcnets.ops.cpu.compiler import compiled
+from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
+from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, where
+
+Indices = Int32[np.ndarray, "centers k"]
+Weights = Float32[np.ndarray, "centers k"]
+Widths = Int32[np.ndarray, " layers+1"]
+Stack = Float32[np.ndarray, "layers rows columns"]
+Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.
+
+CENTER, SLOT = 0, 1
+
+
+@compiled
+def sweep(
+    per_point: Matrix,
+    per_center: Matrix,
+    indices: Indices,
+    weights: Weights,
+    widths: Widths,
+    kernels: Stack,
+    biases: Stack,
+    last_kernel: Matrix,
+    total: Matrix,
+    gram: Matrix,
+    pooled: Matrix,
+    winners: Int32[np.ndarray, "centers channels"],
+    block: Block,
+    hidden: Stack,
+    spare: Matrix,
+    zeros: Matrix,
+) -> None:
+    """Runs the hidden layers, and sums up their output `h` in either or both of two ways.
+
+    Unless `gram` is empty, `total` gets the weighted sum of `h`, and the upper triangle of `gram`
+    that of its outer product. Unless `pooled` is empty, it gets each group's maximum of
+    `h @ last_kernel`, and `winners` the number of the row that holds it.
+    """
+    clear(total)
+    clear(gram)
+    clear(zeros)
+    for center in range(len(pooled)):
+        for column in range(0, pooled.shape[1], LANES):
+            store(pooled, center, column, splat(-np.inf))
+            store(winners, center, column, splat(-1))
+    width, cursor, rows_before = widths[-1], 0, 0
+    while cursor < weights.size:
+        rows, cursor = _next_block(weights, cursor, block)
+        _run_layers(per_point, per_center, indices, widths, kernels, biases, block, rows, hidden)
+        output = hidden[len(kernels)]
+        if len(gram):
+            _add_moments(output, weights, block, rows, total, gram, spare)
+        if pooled.size:
+            product = spare[:rows, : pooled.shape[1]]
+            multiply(product, output[:rows, :width], last_kernel[:, :], zeros[:, :], NO_FLOOR)
+            _keep_maxima(spare, block, rows, rows_before, pooled, winners)
+        rows_before += rows
+
+
+@compiled
+def sweep_backward(
+    per_point: Matrix,
+    per_center: Matrix,
+    indices: Indices,
+    weights: Weights,
+    widths: Widths,
+    kernels: Stack,
+    biases: Stack,
+    transposed_kernels: Stack,
+    transposed_last: Matrix,
+    winners: Int32[np.ndarray, "centers channels"],
+    d_total: Matrix,
+    d_gram: Matrix,
+    d_pooled: Matrix,
+    d_per_point: Matrix,
+    d_per_center: Matrix,
+    d_kernels: Stack,
+    d_biases: Stack,
+    d_transposed_last: Matrix,
+    block: Block,
+    hidden: Stack,
+    d_hidden: Stack,
+    zeros: Matrix,
+) -> None:
+    """The gradient of `sweep`, given `d_gram` plus its transpose. Hidden layers are run again."""
+    clear(d_per_point)
+    clear(d_per_center)
+    clear(d_kernels)
+    clear(d_biases)
+    clear(d_transposed_last)
+    clear(zeros)
+    width, cursor, rows_before = widths[-1], 0, 0
+    while cursor < weights.size:
+        rows, cursor = _next_block(weights, cursor, block)
+        _run_layers(per_point, per_center, indices, widths, kernels, biases, block, rows, hidden)
+        output, d_output = hidden[len(kernels)], d_hidden[len(kernels)]
+        multiply(
+            d_output[:rows, :width], output[:rows, :width], d_gram[:, :], d_total[:, :], NO_FLOOR
+        )
+        _apply_weights(d_output, weights, block, rows, width)
+        _spread_to_winners(
+            output, transposed_last, winners, d_pooled, block, rows, rows_before,
+            d_output, d_transposed_last,
+        )  # fmt: skip
+        for layer in range(len(kernels) - 1, -1, -1):
+            before, after = widths[layer], widths[layer + 1]
+            _undo_relu(hidden[layer + 1], rows, after, d_hidden[layer + 1], d_biases[layer])
+            d_after, d_kernel = d_hidden[layer + 1, :rows, :after], d_kernels[layer, :before, :after]
+            multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
+            d_before = d_hidden[layer, :rows, :before]
+            multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
+        _scatter(hidden[0], d_hidden[0], indices, block, rows, d_per_point, d_per_center)
+        rows_before += rows
+
+
+@compiled
+def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
+    """Lists the next rows in `block`. Returns their number, and the slot to go on from."""
+    k, rows = weights.shape[1], 0
+    center, slot = cursor // k, cursor % k
+    while center < len(weights) and rows < block.shape[1]:
+        block[CENTER, rows], block[SLOT, rows] = center, slot
+        rows += weights[center, slot] > 0
+        slot += 1
+        if slot == k:
+            center, slot = center + 1, 0
+    return rows, center * k + slot
+
+
+@compiled
+def _run_layers(
+    per_point: Matrix,
+    per_center: Matrix,
+    indices: Indices,
+    widths: Widths,
+    kernels: Stack,
+    biases: Stack,
+    block: Block,
+    rows: int,
+    hidden: Stack,
+) -> None:
+    first, zero = hidden[0], splat(0.0)
+    for row in range(rows):
+        center = block[CENTER, row]
+        point = indices[center, block[SLOT, row]]
+        for column in range(0, widths[0], LANES):
+            value = load(per_point, point, column) - load(per_center, center, column)
+            store(first, row, column, where(value < zero, zero, value))
+    for layer in range(len(kernels)):
+        before = hidden[layer, :rows, : widths[layer]]
+        after = hidden[layer + 1, :rows, : widths[layer + 1]]
+        multiply(after, before, kernels[layer, :, :], biases[layer, :, :], 0.0)
+
+
+@compiled
+def _add_moments(
+    output: Matrix,
+    weights: Weights,
+    block: Block,
+    rows: int,
+    total: Matrix,
+    gram: Matrix,
+    weighted: Matrix,
+) -> None:
+    for column in range(0, len(gram), LANES):
+        running = splat(0.0)
+        for row in range(rows):
+            weight = splat(weights[block[CENTER, row], block[SLOT, row]])
+            value = weight * load(output, row, column)
+            store(weighted, row, 0, value)
+            running = running + value
+        store(total, 0, column, load(total, 0, column) + running)
+        end = column + LANES
+        panel = gram[:end, column:end]
+        multiply(panel, output[:rows, :end].T, weighted[:, :], panel, NO_FLOOR)
+
+
+@compiled
+def _end_of_group(block: Block, start: int, rows: int) -> int:
+    end = start + 1
+    while end < rows and block[CENTER, end] == block[CENTER, start]:
+        end += 1
+    return end
+
+
+@compiled
+def _keep_maxima(
+    values: Matrix, block: Block, rows: int, rows_before: int, pooled: Matrix, winners: np.ndarray
+) -> None:
+    start = 0
+    while start < rows:
+        center, end = block[CENTER, start], _end_of_group(block, start, rows)
+        for column in range(0, pooled.shape[1], LANES):
+            best, winner = load(pooled, center, column), load(winners, center, column)
+            running = splat(0.0)
+            for row in range(start, end):
+                value = load(values, row, column)
+                winner = where(value > best, splat(rows_before + row), winner)
+                best = where(value > best, value, best)
+                running = running + value
+            # A NaN loses every comparison, but it must show in the result as it does in JAX.
+            store(pooled, center, column, where(running == running, best, running))
+            store(winners, center, column, winner)
+        start = end
+
+
+@compiled
+def _apply_weights(values: Matrix, weights: Weights, block: Block, rows: int, width: int) -> None:
+    for row in range(rows):
+        weight = weights[block[CENTER, row], block[SLOT, row]]
+        if weight != 1:
+            for column in range(0, width, LANES):
+                store(values, row, column, splat(weight) * load(values, row, column))
+
+
+@compiled
+def _spread_to_winners(
+    output: Matrix,
+    transposed_last: Matrix,
+    winners: np.ndarray,
+    d_pooled: Matrix,
+    block: Block,
+    rows: int,
+    rows_before: int,
+    d_output: Matrix,
+    d_transposed_last: Matrix,
+) -> None:
+    """The maximum passes each channel's gradient to one row, so the last layer needs no product."""
+    start = 0
+    while start < rows:
+        center = block[CENTER, start]
+        for channel in range(winners.shape[1]):
+            row = winners[center, channel] - rows_before
+            if 0 <= row < rows:
+                gradient = splat(d_pooled[center, channel])
+                for column in range(0, transposed_last.shape[1], LANES):
+                    weight, value = load(transposed_last, channel, column), load(output, row, column)
+                    d_value = multiply_add(gradient, weight, load(d_output, row, column))
+                    d_weight = multiply_add(gradient, value, load(d_transposed_last, channel, column))
+                    store(d_output, row, column, d_value)
+                    store(d_transposed_last, channel, column, d_weight)
+        start = _end_of_group(block, start, rows)
+
+
+@compiled
+def _undo_relu(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: Matrix) -> None:
+    zero = splat(0.0)
+    for column in range(0, width, LANES):
+        running = zero
+        for row in range(rows):
+            gradient = where(load(output, row, column) > zero, load(d_output, row, column), zero)
+            store(d_output, row, column, gradient)
+            running = running + gradient
+        store(d_bias, 0, column, load(d_bias, 0, column) + running)
+
+
+@compiled
+def _scatter(
+    first: Matrix,
+    d_first: Matrix,
+    indices: Indices,
+    block: Block,
+    rows: int,
+    d_per_point: Matrix,
+    d_per_center: Matrix,
+) -> None:
+    zero = splat(0.0)
+    for row in range(rows):
+        center = block[CENTER, row]
+        point = indices[center, block[SLOT, row]]
+        for column in range(0, d_per_point.shape[1], LANES):
+            gradient = where(load(first, row, column) > zero, load(d_first, row, column), zero)
+            store(d_per_point, point, column, load(d_per_point, point, column) + gradient)
+            store(d_per_center, center, column, load(d_per_center, center, column) - gradient)

@@ -1,0 +1,89 @@
+"""The fused CPU form of `ops.pooling`, which never stores an array with a row for each slot.
+
+A layer's batch statistics follow from the sum and the Gram matrix of its input. So each sweep over
+the rows folds the layers known so far into plain weights, and measures the input of the next. The
+last layer's norm and ReLU are monotonic, and wait until after the maximum. Sweeps are
+differentiable one by one, and JAX differentiates the algebra between them.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pcnets.ops.cpu import bridge
+from pcnets.ops.cpu.first_moments import first_moments
+from pcnets.ops.cpu.simd import whole_vectors
+from pcnets.ops.cpu.sweep import Groups, Sums, sweep
+from pcnets.ops.mlp import Layer, Statistics, row_count
+
+
+def pool(
+    per_point: Float[Array, "b n c"],
+    per_center: Float[Array, "b m c"],
+    indices: Int[Array, "b m k"] | None,
+    weights: Float[Array, "b m k"],
+    layers: Sequence[Layer],
+) -> tuple[Float[Array, "b m width"], list[Statistics]]:
+    """See `ops.pooling.pool_groups`."""
+    if indices is None:
+        indices = jnp.broadcast_to(jnp.arange(weights.shape[-1]), weights.shape)
+    groups = Groups(bridge.split_rows(indices.astype(jnp.int32)), bridge.split_rows(weights))
+    widths, count = [len(layer.scale) for layer in layers], row_count(weights)
+    first, *later = [_widened_layer(layer) for layer in layers]
+    training = first.statistics is None
+    per_point, per_center = _widened(per_point)[:, None], bridge.split_rows(_widened(per_center))
+
+    statistics = first.statistics
+    if statistics is None:
+        total, squares = first_moments(per_point, per_center, groups)
+        statistics = Statistics(total / count, jnp.maximum(squares / count - (total / count) ** 2, 0))
+    gain, shift = first.affine(statistics)
+    per_point, per_center = per_point * gain, per_center * gain - shift
+    used, folded = [statistics], []
+
+    for layer in later[:-1]:
+        sums = sweep(per_point, per_center, folded, None, groups, True)[0] if training else None
+        used.append(_statistics(layer, sums, count))
+        gain, shift = layer.affine(used[-1])
+        folded.append((layer.kernel * gain, shift))
+
+    if later:
+        last = later[-1]
+        sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A falling norm turns the minimum upward.
+        sums, maxima = sweep(per_point, per_center, folded, last.kernel * sign, groups, training)
+        used.append(_statistics(last, sums, count))
+        gain, shift = last.affine(used[-1])
+        gain *= sign
+    else:
+        identity = jnp.eye(len(gain), dtype=gain.dtype)
+        maxima, gain, shift = sweep(per_point, per_center, [], identity, groups, False)[1], 1, 0
+
+    filled = (weights > 0).any(axis=-1, keepdims=True)
+    maxima = jnp.where(filled, bridge.join_rows(maxima, weights.shape[1]), 0)
+    pooled = jnp.where(filled, jax.nn.relu(maxima * gain + shift), 0)
+    return pooled[..., : widths[-1]], [
+        Statistics(mean[:width], variance[:width])
+        for (mean, variance), width in zip(used, widths, strict=True)
+    ]
+
+
+def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Statistics:
+    if layer.statistics is not None:
+        return layer.statistics
+    assert sums is not None
+    mean = sums.total / count
+    covariance = sums.gram / count - jnp.outer(mean, mean)
+    variance = jnp.sum(layer.kernel * (covariance @ layer.kernel), axis=0)
+    return Statistics(mean @ layer.kernel, jnp.maximum(variance, 0))
+
+
+def _widened(array: Array, axes: int = 1) -> Array:
+    """Pads the last axes with zeros to whole vectors."""
+    padding = [(0, whole_vectors(size) - size) for size in array.shape[-axes:]]
+    return jnp.pad(array, [(0, 0)] * (array.ndim - axes) + padding)
+
+
+def _widened_layer(layer: Layer) -> Layer:
+    return jax.tree.map(lambda array: _widened(array, array.ndim), layer)

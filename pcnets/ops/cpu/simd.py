@@ -1,0 +1,148 @@
+"""A `Vector` of float32 lanes for kernels, since Numba will not keep a tile in registers itself.
+
+Vectors add, subtract and multiply lane by lane. A comparison gives an integer with one bit for
+each lane. Nothing here reorders arithmetic, and only `multiply_add` may round differently.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from pcnets.ops.cpu.compiler import Definition, Type, instruction
+
+_FEATURES = getattr(numba.config, "CPU_FEATURES", None) or codegen.get_host_cpu_features()
+# Two registers with AVX-512 or AVX2 and four with NEON, which is what `matmul.multiply` needs.
+LANES = 32 if "+avx512f" in _FEATURES else 16
+
+Vector = Any
+_LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    """Numba's name for the LLVM vector."""
+
+
+_VECTOR = _VectorType("Vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Type) -> None:
+        super().__init__(manager, numba_type, _LLVM_VECTOR)
+
+
+def whole_vectors(count: int) -> int:
+    """Rounds a number of floats up to a multiple of `LANES`."""
+    return -(-count // LANES) * LANES
+
+
+@instruction
+def load(_: Any, array: Type, row: Type, column: Type) -> Definition:
+    """`array[row, column : column + LANES]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return _VECTOR(array, types.intp, types.intp), emit
+
+
+@instruction
+def store(_: Any, array: Type, row: Type, column: Type, vector: Type) -> Definition:
+    """`array[row, column : column + LANES] = vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, signature, values), align=4)
+
+    return types.none(array, types.intp, types.intp, vector), emit
+
+
+@instruction
+def splat(_: Any, value: Type) -> Definition:
+    """A value in every lane. An integer keeps its bits, to be stored in an int32 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scalar = builder.bitcast(values[0], ir.FloatType())
+        first = builder.insert_element(_LLVM_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _VECTOR(types.int32 if isinstance(value, types.Integer) else types.float32), emit
+
+
+@instruction
+def multiply_add(_: Any, a: Type, b: Type, c: Type) -> Definition:
+    """`a * b + c`, in one instruction where the processor has it."""
+    return _VECTOR(a, b, c), _llvm_function("llvm.fmuladd", _LLVM_VECTOR)
+
+
+@instruction
+def largest(_: Any, vector: Type) -> Definition:
+    """The maximum over the lanes."""
+    return types.float32(vector), _llvm_function("llvm.vector.reduce.fmax", ir.FloatType())
+
+
+@instruction
+def where(_: Any, lanes: Type, a: Type, b: Type) -> Definition:
+    """`a` in the lanes whose bit is set, and `b` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.trunc(values[0], ir.IntType(LANES))
+        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(chosen, values[1], values[2])
+
+    return _VECTOR(types.int64, a, b), emit
+
+
+@instruction
+def first_lane(_: Any, lanes: Type) -> Definition:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, values[0])
+    first = cgutils.get_item_pointer(context, builder, array_type, array, values[1:3])
+    return builder.bitcast(first, _LLVM_VECTOR.as_pointer())
+
+
+def _llvm_function(name: str, result: ir.Type) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = ir.FunctionType(result, [value.type for value in values])
+        function = cgutils.get_or_insert_function(builder.module, shape, f"{name}.v{LANES}f32")
+        return builder.call(function, values)
+
+    return emit
+
+
+def _define_operator(function: Any, result: Type, emit: Callable[[Any, Any, Any], Any]) -> None:
+    type_callable(function)(lambda _: lambda a, b: result if a == b == _VECTOR else None)
+    lower_builtin(function, _VectorType, _VectorType)(
+        lambda context, builder, signature, values: emit(builder, *values)
+    )
+
+
+def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(symbol, a, b), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return emit
+
+
+_define_operator(operator.add, _VECTOR, ir.IRBuilder.fadd)
+_define_operator(operator.sub, _VECTOR, ir.IRBuilder.fsub)
+_define_operator(operator.mul, _VECTOR, ir.IRBuilder.fmul)
+_define_operator(operator.lt, types.int64, _comparison("<"))
+_define_operator(operator.gt, types.int64, _comparison(">"))
+_define_operator(operator.ge, types.int64, _comparison(">="))
+_define_operator(operator.eq, types.int64, _comparison("=="))

@@ -1,0 +1,161 @@
+"""One differentiable pass over the rows of an MLP: the JAX side of `mlp_kernels`."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pcnets.ops.cpu import bridge, mlp_kernels
+from pcnets.ops.cpu.matmul import TILE_ROWS, row_length
+
+_BLOCK_ROWS = 32 * TILE_ROWS
+
+PerPoint = Float[Array, "b 1 n c"]
+PerCenter = Float[Array, "b parts m c"]
+Hidden = Sequence[tuple[Float[Array, "inputs width"], Float[Array, " width"]]]
+Maxima = Float[Array, "b parts m channels"]
+
+
+class Groups(NamedTuple):
+    """Each cloud's groups, cut into the parts that threads share."""
+
+    indices: Int[Array, "b parts m k"]
+    weights: Float[Array, "b parts m k"]
+
+
+class Sums(NamedTuple):
+    """Weighted sums over all rows: of the row, and of its outer product with itself."""
+
+    total: Float[Array, " width"]
+    gram: Float[Array, "width width"]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
+def sweep(
+    per_point: PerPoint,
+    per_center: PerCenter,
+    hidden: Hidden,
+    last_kernel: Float[Array, "width channels"] | None,
+    groups: Groups,
+    with_sums: bool,
+) -> tuple[Sums | None, Maxima]:
+    """Takes `relu(per_point - per_center)` for each slot through the `hidden` layers with ReLU.
+
+    Returns:
+        The sums of the result, if asked for, and each group's maximum of its product with
+        `last_kernel`, which has no channels if there is no such kernel.
+    """
+    return _forward(per_point, per_center, hidden, last_kernel, groups, with_sums)[0]
+
+
+def _forward(
+    per_point: PerPoint,
+    per_center: PerCenter,
+    hidden: Hidden,
+    last_kernel: Array | None,
+    groups: Groups,
+    with_sums: bool,
+) -> tuple[tuple[Sums | None, Maxima], Any]:
+    widths = _widths(per_point, hidden)
+    last = _or_empty(last_kernel, widths[-1])
+    summed, pooled = widths[-1] * with_sums, (per_center.shape[2], last.shape[1])
+    widest = row_length(max(*widths, last.shape[1]))
+    total, gram, maxima, winners, *_ = bridge.run(
+        mlp_kernels.sweep,
+        [per_point, per_center, *groups, *_shared(*_packed(widths, hidden), _spaced(last))],
+        [
+            ((1, summed), jnp.float32),
+            ((summed, row_length(summed)), jnp.float32),
+            (pooled, jnp.float32),
+            (pooled, jnp.int32),
+            *_scratch(widths),
+            ((_BLOCK_ROWS, widest), jnp.float32),
+            ((1, widest), jnp.float32),
+        ],
+        batch_rank=2,
+    )
+    upper = gram.sum(axis=(0, 1))[:, :summed]
+    sums = Sums(total.sum(axis=(0, 1, 2)), jnp.triu(upper) + jnp.triu(upper, 1).T)
+    residuals = per_point, per_center, hidden, last_kernel, groups, winners
+    return (sums if with_sums else None, maxima), residuals
+
+
+def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]) -> Any:
+    per_point, per_center, hidden, last_kernel, groups, winners = residuals
+    d_sums, d_maxima = cotangents
+    widths = _widths(per_point, hidden)
+    last, width = _or_empty(last_kernel, widths[-1]), widths[-1]
+    d_total, d_gram = d_sums or Sums(jnp.zeros(width, last.dtype), jnp.zeros((width, width), last.dtype))
+    sizes, kernels, biases = _packed(widths, hidden)
+    transposed = _stacked([kernel.T for kernel, _ in hidden], max(widths), max(widths))
+    block, activations = _scratch(widths)
+
+    d_per_point, d_per_center, d_kernels, d_biases, d_last, *_ = bridge.run(
+        mlp_kernels.sweep_backward,
+        [
+            per_point,
+            per_center,
+            *groups,
+            *_shared(sizes, kernels, biases, transposed, last.T),
+            winners,
+            *_shared(d_total[None], _spaced(d_gram + d_gram.T)),
+            d_maxima,
+        ],
+        [
+            *((array.shape[2:], jnp.float32) for array in (per_point, per_center)),
+            *((array.shape, jnp.float32) for array in (kernels, biases, last.T)),
+            block,
+            activations,
+            activations,
+            (biases.shape[1:], jnp.float32),
+        ],
+        batch_rank=2,
+    )
+    d_kernels, d_biases, d_last = (d.sum(axis=(0, 1)) for d in (d_kernels, d_biases, d_last))
+    d_hidden = [
+        (d_kernels[depth, : len(kernel), : len(bias)], d_biases[depth, 0, : len(bias)])
+        for depth, (kernel, bias) in enumerate(hidden)
+    ]
+    d_last = None if last_kernel is None else d_last.T
+    return d_per_point.sum(axis=1, keepdims=True), d_per_center, d_hidden, d_last, None
+
+
+sweep.defvjp(_forward, _backward)
+
+
+def _widths(per_point: PerPoint, hidden: Hidden) -> list[int]:
+    return [per_point.shape[-1], *(len(bias) for _, bias in hidden)]
+
+
+def _or_empty(last_kernel: Array | None, width: int) -> Array:
+    return jnp.zeros((width, 0), jnp.float32) if last_kernel is None else last_kernel
+
+
+def _packed(widths: list[int], hidden: Hidden) -> tuple[Array, Array, Array]:
+    """The hidden layers as three arrays, so that one compiled kernel serves any depth."""
+    kernels = _stacked([kernel for kernel, _ in hidden], max(widths), max(widths))
+    biases = _stacked([bias[None] for _, bias in hidden], 1, max(widths))
+    return jnp.array(widths, jnp.int32), kernels, biases
+
+
+def _stacked(matrices: list[Array], rows: int, columns: int) -> Array:
+    stack = jnp.zeros((len(matrices), rows, row_length(columns)), jnp.float32)
+    for depth, matrix in enumerate(matrices):
+        stack = stack.at[depth, : matrix.shape[0], : matrix.shape[1]].set(matrix)
+    return stack
+
+
+def _spaced(matrix: Array) -> Array:
+    return _stacked([matrix], *matrix.shape)[0]
+
+
+def _shared(*arrays: Array) -> list[Array]:
+    return [array[None, None] for array in arrays]
+
+
+def _scratch(widths: list[int]) -> list[bridge.Output]:
+    activations = len(widths), _BLOCK_ROWS, row_length(max(widths))
+    return [((2, _BLOCK_ROWS), jnp.int32), (activations, jnp.float32)]

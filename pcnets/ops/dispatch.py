@@ -1,0 +1,29 @@
+"""The choice between an operator's definition in plain JAX and its CPU kernel."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+Result = TypeVar("Result")
+
+_pure = jax.make_user_context(default_value=False)  # Part of every jit cache key.
+
+
+def pure() -> AbstractContextManager[Any]:
+    """Inside `with pure():`, operators, layers and models are traced in plain JAX alone.
+
+    `jax.export` needs this, and so do forward-mode and higher derivatives of training.
+    """
+    return _pure(True)
+
+
+def by_platform(plain: Callable[..., Result], cpu: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls `cpu` where the program is compiled for a CPU in float32, and `plain` elsewhere."""
+    dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves(arguments)}
+    floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
+    if _pure.value or floats - {jnp.dtype(jnp.float32)}:
+        return plain(*arguments)
+    return jax.lax.platform_dependent(*arguments, cpu=cpu, default=plain)

@@ -1,0 +1,49 @@
+"""A layer of Dense, batch norm and ReLU as plain arrays, shared by every form that computes it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+EPSILON = 1e-5
+
+
+class Statistics(NamedTuple):
+    """What batch norm divides by and subtracts."""
+
+    mean: Float[Array, " width"]
+    variance: Float[Array, " width"]
+
+
+class Layer(NamedTuple):
+    """One layer's parameters. Without `statistics` it is in training, and uses the batch's."""
+
+    kernel: Float[Array, "inputs width"]
+    scale: Float[Array, " width"]
+    bias: Float[Array, " width"]
+    statistics: Statistics | None
+
+    def affine(self, statistics: Statistics) -> tuple[Array, Array]:
+        """The batch norm as `x * gain + shift`."""
+        gain = self.scale * jax.lax.rsqrt(statistics.variance + EPSILON)
+        return gain, self.bias - statistics.mean * gain
+
+    def activate(
+        self, x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]
+    ) -> tuple[Float[Array, "*rows width"], Statistics]:
+        """Batch norm and ReLU of `x`, the product with the kernel. A row counts `weights` times."""
+        statistics = self.statistics or _batch_statistics(x, weights)
+        gain, shift = self.affine(statistics)
+        return jax.nn.relu(x * gain + shift), statistics
+
+
+def row_count(weights: Float[Array, "*rows"]) -> Float[Array, ""]:
+    """What weighted sums are divided by. A batch of nothing but padding must stay finite."""
+    return jnp.maximum(weights.sum(), 1)
+
+
+def _batch_statistics(x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]) -> Statistics:
+    rows, count = tuple(range(weights.ndim)), row_count(weights)
+    mean = jnp.sum(weights[..., None] * x, axis=rows) / count
+    return Statistics(mean, jnp.sum(weights[..., None] * jnp.square(x - mean), axis=rows) / count)

@@ -1,0 +1,120 @@
+"""Ball query and nearest neighbors."""
+
+import functools
+import numbers
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from pcnets.ops.clouds import checked, for_each_cloud, squared_distances
+from pcnets.ops.cpu import neighbors as cpu
+from pcnets.ops.dispatch import by_platform
+
+Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]
+# One center's slots, of which only the first `count` mean anything.
+Hits = tuple[Int[Array, " k"], Int[Array, ""]]
+
+_DISTANCES_AT_ONCE = 1 << 22  # Per cloud, so that memory does not grow as points times centers.
+
+
+def ball_query(
+    points: Real[ArrayLike, "*batch n d"],
+    centers: Real[ArrayLike, "*batch m d"],
+    *,
+    radius: float,
+    k: int,
+    min_radius: float = 0.0,
+    mask: Bool[ArrayLike, "*batch n"] | None = None,
+) -> Neighbors:
+    """Finds the first `k` points, in the order given, in the ball or shell around each center.
+
+    A point at distance `d` is inside if `min_radius <= d < radius`, or if `d == 0`.
+
+    Returns:
+        Indices into `points`, and which of them are valid. Spare slots repeat the first hit, or
+        hold 0 in an empty ball, so gathering them is always safe.
+    """
+    known = isinstance(radius, numbers.Real) and isinstance(min_radius, numbers.Real)
+    if known and not 0 <= min_radius < radius:
+        raise ValueError(f"need 0 <= min_radius < radius, got {min_radius} and {radius}")
+    return _search(_first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius)
+
+
+def nearest_neighbors(
+    points: Real[ArrayLike, "*batch n d"],
+    queries: Real[ArrayLike, "*batch m d"],
+    *,
+    k: int,
+    mask: Bool[ArrayLike, "*batch n"] | None = None,
+) -> Neighbors:
+    """Finds the `k` points nearest to each query, nearest first. Ties go to the lowest index.
+
+    Returns:
+        Indices into `points`, and which of them are valid. With fewer than `k` real points, spare
+        slots repeat the nearest.
+    """
+    return _search(_nearest, cpu.nearest, k, points, mask, queries)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _search(
+    select: Callable[..., Hits],
+    kernel: Callable[..., cpu.Hits],
+    k: int,
+    points: ArrayLike,
+    mask: ArrayLike | None,
+    centers: ArrayLike,
+    *radii: float,
+) -> Neighbors:
+    if k < 1:
+        raise ValueError(f"k must be at least 1, got {k}")
+    points, mask = checked(points, mask)
+    centers, real_centers = checked(centers, None, "centers")
+    batch = points.shape[:-2]
+    if centers.shape[:-2] != batch or centers.shape[-1] != points.shape[-1]:
+        raise ValueError(
+            f"points and centers must share their batch axes and their number of coordinates, "
+            f"got {points.shape} and {centers.shape}"
+        )
+    squared_radii = [jnp.square(jnp.asarray(radius, points.dtype)) for radius in radii]
+
+    def search_cloud(points: Array, mask: Array, centers: Array) -> Hits:
+        def search_center(center: Array) -> Hits:
+            distances = jnp.where(mask, squared_distances(points, center), jnp.inf)
+            return select(distances, *squared_radii, k=k)
+
+        return jax.lax.map(search_center, centers, batch_size=_DISTANCES_AT_ONCE // len(points) + 1)
+
+    search = functools.partial(
+        by_platform, jax.vmap(search_cloud), lambda *arrays: kernel(*arrays, *squared_radii, k=k)
+    )
+    indices, counts = for_each_cloud(search, batch, *jax.lax.stop_gradient((points, mask, centers)))
+    valid = (jnp.arange(k) < counts[..., None]) & real_centers[..., None]
+    return jnp.where(valid, indices, jnp.where(valid[..., :1], indices[..., :1], 0)), valid
+
+
+def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *, k: int) -> Hits:
+    """Finds the first `k` hits without sorting, by counting them in words of 32 bits."""
+    inside = (distances >= inner) & (distances < outer) | (distances == 0)
+    bits = jnp.pad(inside, (0, -len(inside) % 32)).reshape(-1, 32).astype(jnp.uint32)
+    words = (bits << jnp.arange(32, dtype=jnp.uint32)).sum(axis=1, dtype=jnp.uint32)
+    counts = jax.lax.population_count(words).astype(jnp.int32)
+    seen = counts.cumsum(dtype=jnp.int32)
+
+    rank = jnp.arange(k, dtype=jnp.int32)
+    position = jnp.searchsorted(seen, rank, side="right", method="compare_all").astype(jnp.int32)
+    word, rank, index = words[position], rank - (seen - counts)[position], position * 32
+    for half in (16, 8, 4, 2, 1):
+        below = jax.lax.population_count(word & (1 << half) - 1).astype(jnp.int32)
+        beyond = rank >= below
+        word = jnp.where(beyond, word >> half, word)
+        rank, index = rank - beyond * below, index + beyond * jnp.int32(half)
+    return index, jnp.minimum(seen[-1], k)
+
+
+def _nearest(distances: Float[Array, " n"], *, k: int) -> Hits:
+    enough = jnp.pad(distances, (0, max(k - len(distances), 0)), constant_values=jnp.inf)
+    negated, indices = jax.lax.top_k(-enough, k)
+    return indices, jnp.isfinite(negated).sum(dtype=jnp.int32)

@@ -1,0 +1,81 @@
+"""The heart of set abstraction: an MLP over each group of points, then the group's maximum."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from pcnets.ops.clouds import gather
+from pcnets.ops.cpu import pooling as cpu
+from pcnets.ops.dispatch import by_platform
+from pcnets.ops.mlp import Layer, Statistics
+
+Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
+
+
+@jax.jit
+def pool_groups(
+    points: Float[Array, "b n d"],
+    features: Float[Array, "b n c"] | None,
+    centers: Float[Array, "b m d"],
+    indices: Int[Array, "b m k"] | None,
+    weights: Float[Array, "b m k"],
+    layers: Sequence[Layer],
+) -> Pooled:
+    """Takes each slot's `[point - center, features]` through `layers`, and pools each group.
+
+    Args:
+        points: Finite, even where masked.
+        features: Likewise.
+        centers: Likewise.
+        indices: Each group's points, or None for a single group of them all.
+        weights: How many times each slot counts in batch statistics. At zero it is left out.
+        layers: The MLP.
+
+    Returns:
+        Each group's maximum, or zeros if it is empty, and the statistics that each layer used.
+    """
+    # The first layer is linear, so it is applied once for each point, not once for each slot.
+    # Measuring from a center keeps the difference of its two terms precise far from the origin.
+    for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
+    origin = jax.lax.stop_gradient(centers[:, :1])
+    per_point = jnp.matmul(points - origin, for_offsets, precision="highest")
+    per_center = jnp.matmul(centers - origin, for_offsets, precision="highest")
+    if features is not None:
+        per_point += features @ for_features
+    if indices is not None:
+        indices = jnp.clip(indices, 0, points.shape[1] - 1)  # The kernels check no bounds.
+
+    arguments = per_point, per_center, indices, weights, layers
+    # The fused form pays for each cloud with the square of a width, and gains with each row.
+    if weights[0].size < len(layers[-1].kernel):
+        return _pool(*arguments)
+    training = layers[0].statistics is None
+    return by_platform(_pool, cpu.pool if training else _fused_inference, *arguments)
+
+
+def _pool(
+    per_point: Float[Array, "b n c"],
+    per_center: Float[Array, "b m c"],
+    indices: Int[Array, "b m k"] | None,
+    weights: Float[Array, "b m k"],
+    layers: Sequence[Layer],
+) -> Pooled:
+    grouped = per_point[:, None] if indices is None else gather(per_point, indices)
+    x, used = grouped - per_center[:, :, None], []
+    for depth, layer in enumerate(layers):
+        x, statistics = layer.activate(x @ layer.kernel if depth else x, weights)
+        used.append(statistics)
+    return x.max(axis=2, where=weights[..., None] > 0, initial=0), used
+
+
+@jax.custom_jvp
+def _fused_inference(*arguments: Any) -> Pooled:
+    return cpu.pool(*arguments)
+
+
+@_fused_inference.defjvp
+def _differentiate_plainly(primals: Any, tangents: Any) -> tuple[Pooled, Pooled]:
+    return jax.jvp(_pool, primals, tangents)

@@ -1,0 +1,149 @@
+"""Farthest point sampling, and the order of a cloud's points that follows from it."""
+
+import functools
+import numbers
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
+
+from pcnets.ops import sorting
+from pcnets.ops.clouds import checked, for_each_cloud, gather, squared_distances
+from pcnets.ops.cpu import sampling as cpu
+from pcnets.ops.dispatch import by_platform
+
+
+def farthest_point_sample(
+    points: Real[ArrayLike, "*batch n d"],
+    num_samples: int,
+    *,
+    mask: Bool[ArrayLike, "*batch n"] | None = None,
+    start: Int[ArrayLike, "*#batch"] | None = None,
+    key: PRNGKeyArray | None = None,
+) -> Int[Array, "*batch num_samples"]:
+    """Picks distinct points, each the farthest from those picked before it.
+
+    Ties go to the lowest index, and masked points come only after every real one.
+
+    Args:
+        points: The clouds.
+        num_samples: How many to pick, at most `n`.
+        mask: Which points are real.
+        start: The first index, for all clouds or for each. A masked one is passed over.
+        key: Without `start`, each cloud starts at a random real point. With neither, it starts
+            at the point farthest from the center of its bounding box.
+    """
+    if isinstance(start, numbers.Integral) and not 0 <= int(start) < jnp.shape(points)[-2]:
+        raise ValueError(f"start must index one of the {jnp.shape(points)[-2]} points, got {start}")
+    return _farthest_point_sample(points, num_samples, mask, start, key)
+
+
+@functools.partial(jax.jit, static_argnames="num_samples")
+def _farthest_point_sample(
+    points: ArrayLike,
+    num_samples: int,
+    mask: ArrayLike | None,
+    start: ArrayLike | None,
+    key: PRNGKeyArray | None,
+) -> Int[Array, "*batch num_samples"]:
+    points, mask = checked(points, mask)
+    batch = points.shape[:-2]
+    first = _outermost(points, mask)
+    if start is not None:
+        requested = mask & (jnp.arange(mask.shape[-1]) == jnp.broadcast_to(start, batch)[..., None])
+        first = jnp.where(requested.any(axis=-1), requested.argmax(axis=-1), first)
+    elif key is not None:
+        first = _real_point_at(jax.random.uniform(key, batch), mask)
+    return for_each_cloud(functools.partial(_sample, num_samples), batch, points, mask, first)[0]
+
+
+@functools.partial(jax.jit, static_argnames="num_samples")
+def canonical_order(
+    points: Real[ArrayLike, "*batch n d"],
+    num_samples: int,
+    *,
+    mask: Bool[ArrayLike, "*batch n"] | None = None,
+    key: PRNGKeyArray | None = None,
+    features: Real[ArrayLike, "*batch n c"] | None = None,
+) -> Int[Array, "*batch n"]:
+    """A permutation that puts a cloud in an order which depends on its geometry alone.
+
+    First come `num_samples` farthest point samples, then the other points by falling distance to
+    them, then the masked points. So every prefix is spread over the whole cloud.
+
+    Args:
+        points: The clouds.
+        num_samples: How many to sample, at most `n`.
+        mask: Which points are real.
+        key: Makes the first sample random. A cloud's order is the same wherever it is in a batch.
+        features: Settle the order of coincident points.
+    """
+
+    def order(points: Array, mask: Array, features: Array | None) -> Int[Array, "b n"]:
+        keys = [sorting.rising_key(jnp.where(mask[..., None], points, jnp.inf)).swapaxes(1, 2)]
+        if features is not None:
+            keys.append(sorting.row_key(features)[:, None])
+        by_coordinates = sorting.order_by(jnp.concatenate(keys, axis=1))
+        points = gather(points, by_coordinates)
+        mask = jnp.take_along_axis(mask, by_coordinates, axis=1)
+
+        if key is None:
+            first = _outermost(points, mask)
+        else:
+            first = _real_point_at(jax.random.uniform(key), mask)
+        samples, priorities = _sample(num_samples, points, mask, first)
+        rest = sorting.order_by(sorting.rising_key(-priorities)[:, None])  # Samples come last.
+        ranked = jnp.concatenate([samples, rest[:, : rest.shape[1] - num_samples]], axis=1)
+        return jnp.take_along_axis(by_coordinates, ranked, axis=1)
+
+    points, mask = checked(points, mask)
+    if features is not None and jnp.shape(features)[:-1] != mask.shape:
+        raise ValueError(f"features must have a row for each of {mask.shape}, got {jnp.shape(features)}")
+    return for_each_cloud(order, points.shape[:-2], points, mask, features)
+
+
+def _outermost(points: Float[Array, "*b n d"], mask: Bool[Array, "*b n"]) -> Int[Array, "*b"]:
+    real = mask[..., None]
+    low = points.min(axis=-2, where=real, initial=jnp.inf, keepdims=True)
+    high = points.max(axis=-2, where=real, initial=-jnp.inf, keepdims=True)
+    distances = jnp.square(points - (low + high) / 2).sum(axis=-1)
+    return jnp.where(mask, distances, -1).argmax(axis=-1)
+
+
+def _real_point_at(fraction: Float[Array, "*#b"], mask: Bool[Array, "*b n"]) -> Int[Array, "*b"]:
+    seen = mask.cumsum(axis=-1)
+    return (seen > fraction[..., None] * seen[..., -1:]).argmax(axis=-1)
+
+
+def _sample(
+    num_samples: int, points: Float[Array, "b n d"], mask: Bool[Array, "b n"], first: Int[Array, " b"]
+) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
+    if not 1 <= num_samples <= points.shape[1]:
+        raise ValueError(f"cannot sample {num_samples} of {points.shape[1]} points")
+    priorities = jnp.where(mask, jnp.inf, cpu.MASKED).astype(points.dtype)
+    return by_platform(
+        jax.vmap(functools.partial(_sample_farthest, num_samples=num_samples)),
+        functools.partial(cpu.sample_farthest, num_samples=num_samples),
+        jax.lax.stop_gradient(points),
+        priorities,
+        first.astype(jnp.int32),
+    )
+
+
+def _sample_farthest(
+    points: Float[Array, "n d"],
+    priorities: Float[Array, " n"],
+    start: Int[Array, ""],
+    *,
+    num_samples: int,
+) -> tuple[Int[Array, " m"], Float[Array, " n"]]:
+    """The samples, and each point's final priority: its squared distance to the nearest sample."""
+
+    def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        priorities, chosen = state
+        priorities = jnp.minimum(priorities, squared_distances(points, points[chosen]))
+        priorities = jnp.where(jnp.arange(len(points)) == chosen, cpu.TAKEN, priorities)
+        return (priorities, priorities.argmax().astype(jnp.int32)), chosen
+
+    (priorities, _), samples = jax.lax.scan(take, (priorities, start), length=num_samples)
+    return samples, priorities

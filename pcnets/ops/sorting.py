@@ -1,0 +1,36 @@
+"""Stable sorting by several keys, each of them turned into unsigned integers."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Real, UInt32
+
+from pcnets.ops.cpu import sorting as cpu
+from pcnets.ops.dispatch import by_platform
+
+
+def order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
+    """The permutation that sorts by the first key, then the second, and so on, then the index."""
+    return by_platform(_order_by, cpu.order_by, keys)
+
+
+def _order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
+    return jnp.lexsort(keys.swapaxes(0, 1)[::-1]).astype(jnp.int32)
+
+
+def rising_key(values: Float[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """Integers that sort as the values do in float32, with the two zeros equal."""
+    bits = _bits(values)
+    return jnp.where(bits >> 31 == 1, ~bits, bits | jnp.uint32(1 << 31))
+
+
+def row_key(rows: Real[Array, "*batch c"]) -> UInt32[Array, "*batch"]:
+    """A hash of each row, so that one key tells rows of any width apart."""
+    mixed = _bits(rows) + jnp.arange(rows.shape[-1], dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
+    for multiplier in (0x85EBCA6B, 0xC2B2AE35):
+        mixed = (mixed ^ mixed >> 15) * jnp.uint32(multiplier)
+    return jnp.sum(mixed ^ mixed >> 15, axis=-1, dtype=jnp.uint32)
+
+
+def _bits(values: Real[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    bits = jax.lax.bitcast_convert_type(values.astype(jnp.float32), jnp.uint32)
+    return jnp.where(values == 0, 0, bits)

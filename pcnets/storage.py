@@ -1,0 +1,43 @@
+"""Where caches live, and how a file or folder appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+
+def cache_dir(kind: str) -> Path:
+    """The folder for one kind of cached thing, private because some of it is compiled code."""
+    root = os.environ.get("PCNETS_CACHE") or platformdirs.user_cache_dir("pcnets")
+    folder = Path(root).expanduser().absolute() / kind
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
+    """A cache entry, which `build` fills once however many processes ask at the same time."""
+    folder = cache_dir(kind) / key
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            partial = Path(f"{folder}.partial")
+            shutil.rmtree(partial, ignore_errors=True)  # Left by a process that was killed.
+            partial.mkdir()
+            try:
+                build(partial)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replaces a file in one step, so that no reader or crash sees a part of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
