@@ -1,5 +1,6 @@
 """Where caches live, and how a file or folder appears whole or not at all."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Callable
@@ -31,6 +32,17 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def identity(path: Path) -> tuple[str, int, int, int]:
+    """For cache keys: changes whenever the file does, even if a tool restores its date."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def digest(*values: object) -> str:
+    """A short key for values whose `repr` is the same in every process."""
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
 def write_whole(path: Path, content: bytes) -> None:

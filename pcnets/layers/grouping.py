@@ -50,5 +50,7 @@ class Nearest:
 
 def dilated(balls: Sequence[Ball]) -> tuple[Ball, ...]:
     """Hollows growing balls into shells, each of which begins where the one before it ends."""
-    shells = (Ball(outer.radius, outer.k, inner.radius) for inner, outer in itertools.pairwise(balls))
+    shells = (
+        Ball(outer.radius, outer.k, inner.radius) for inner, outer in itertools.pairwise(balls)
+    )
     return balls[0], *shells

@@ -32,7 +32,7 @@ class Classifier(nn.Module):
         train: bool = False,
         geometry: Geometry | None = None,
     ) -> Float[Array, "b classes"]:
-        """Gives logits. A `sampling` key makes the first center random; training needs `dropout`."""
+        """Gives logits. Training needs a `dropout` key; `sampling` randomises the first center."""
         if geometry is None:
             geometry = self.geometry(points, features, mask, key=sampling_key(self))
         cloud = _in_order(PointSet.of(points, features, mask), geometry.order)

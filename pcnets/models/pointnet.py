@@ -15,13 +15,13 @@ from pcnets.layers import (
 from pcnets.models.classifier import Classifier
 
 
-def vanilla(num_classes: int, dropout: float = 0.3) -> Classifier:
+def vanilla(num_classes: int, dropout: float) -> Classifier:
     """PointNet without its transform networks."""
     head = ClassifierHead(num_classes, dropout=(0.0, dropout))
     return Classifier((GroupAll((64, 64, 64, 128, 1024)),), head)
 
 
-def single_scale(num_classes: int, dropout: float = 0.5) -> Classifier:
+def single_scale(num_classes: int, dropout: float) -> Classifier:
     """PointNet++ with single-scale grouping (SSG)."""
     levels = (
         _one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
@@ -31,17 +31,17 @@ def single_scale(num_classes: int, dropout: float = 0.5) -> Classifier:
     return _classifier(levels, num_classes, dropout)
 
 
-def multi_scale(num_classes: int, dropout: float = 0.5) -> Classifier:
+def multi_scale(num_classes: int, dropout: float) -> Classifier:
     """PointNet++ with multi-scale grouping (MSG)."""
     return _classifier(_multi_scale_levels(tuple), num_classes, dropout)
 
 
-def multi_scale_dilated(num_classes: int, dropout: float = 0.5) -> Classifier:
+def multi_scale_dilated(num_classes: int, dropout: float) -> Classifier:
     """MSG whose scales read shells that do not overlap, in place of nested balls."""
     return _classifier(_multi_scale_levels(dilated), num_classes, dropout)
 
 
-def multi_resolution(num_classes: int, dropout: float = 0.5) -> Classifier:
+def multi_resolution(num_classes: int, dropout: float) -> Classifier:
     """PointNet++ with multi-resolution grouping (MRG).
 
     The paper gives the second branch 512 centers, which cannot be joined with the first's 64.

@@ -4,7 +4,7 @@ from pcnets.layers import Ball, ClassifierHead, GroupAll, Scale, SetAbstraction
 from pcnets.models.classifier import Classifier
 
 
-def small(num_classes: int, dropout: float = 0.2) -> Classifier:
+def small(num_classes: int, dropout: float) -> Classifier:
     """Two levels of two layers, for clouds of a few hundred points."""
     levels = (
         SetAbstraction(64, (Scale(Ball(0.35, k=16), (32, 64)),)),

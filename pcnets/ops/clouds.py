@@ -59,6 +59,8 @@ def for_each_cloud(function: Callable[..., Result], batch: tuple[int, ...], *arr
     return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), function(*flat))
 
 
-def squared_distances(points: Float[Array, "n d"], center: Float[Array, " d"]) -> Float[Array, " n"]:
+def squared_distances(
+    points: Float[Array, "n d"], center: Float[Array, " d"]
+) -> Float[Array, " n"]:
     """Subtracts first, since the matmul form cancels, and adds in the CPU kernels' order."""
     return functools.reduce(operator.add, jnp.square(points - center).T)

@@ -20,7 +20,9 @@ def pure() -> AbstractContextManager[Any]:
     return _pure(True)
 
 
-def by_platform(plain: Callable[..., Result], cpu: Callable[..., Result], *arguments: Any) -> Result:
+def by_platform(
+    plain: Callable[..., Result], cpu: Callable[..., Result], *arguments: Any
+) -> Result:
     """Calls `cpu` where the program is compiled for a CPU in float32, and `plain` elsewhere."""
     dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves(arguments)}
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}

@@ -39,7 +39,9 @@ def ball_query(
     known = isinstance(radius, numbers.Real) and isinstance(min_radius, numbers.Real)
     if known and not 0 <= min_radius < radius:
         raise ValueError(f"need 0 <= min_radius < radius, got {min_radius} and {radius}")
-    return _search(_first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius)
+    return _search(
+        _first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius
+    )
 
 
 def nearest_neighbors(

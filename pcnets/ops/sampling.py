@@ -98,7 +98,9 @@ def canonical_order(
 
     points, mask = checked(points, mask)
     if features is not None and jnp.shape(features)[:-1] != mask.shape:
-        raise ValueError(f"features must have a row for each of {mask.shape}, got {jnp.shape(features)}")
+        raise ValueError(
+            f"features must have a row for each of {mask.shape}, got {jnp.shape(features)}"
+        )
     return for_each_cloud(order, points.shape[:-2], points, mask, features)
 
 
@@ -116,7 +118,10 @@ def _real_point_at(fraction: Float[Array, "*#b"], mask: Bool[Array, "*b n"]) -> 
 
 
 def _sample(
-    num_samples: int, points: Float[Array, "b n d"], mask: Bool[Array, "b n"], first: Int[Array, " b"]
+    num_samples: int,
+    points: Float[Array, "b n d"],
+    mask: Bool[Array, "b n"],
+    first: Int[Array, " b"],
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
     if not 1 <= num_samples <= points.shape[1]:
         raise ValueError(f"cannot sample {num_samples} of {points.shape[1]} points")

@@ -49,7 +49,7 @@ def run(
 
 
 def split_rows(array: Array, fill: float = 0) -> Array:
-    """Cuts (batch, rows, ...) into (batch, parts, rows, ...), so that one cloud feeds all threads."""
+    """Cuts (batch, rows, ...) into (batch, parts, rows, ...), so one cloud feeds all threads."""
     batch, rows, *rest = array.shape
     parts = max(1, min(_ITEMS // max(batch, 1), rows // _ITEMS))
     padding = [(0, 0), (0, -rows % parts)] + [(0, 0)] * len(rest)

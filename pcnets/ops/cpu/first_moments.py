@@ -15,7 +15,9 @@ from pcnets.ops.cpu.sweep import Groups, PerCenter, PerPoint
 
 
 @jax.custom_vjp
-def first_moments(per_point: PerPoint, per_center: PerCenter, groups: Groups) -> Float[Array, "2 c"]:
+def first_moments(
+    per_point: PerPoint, per_center: PerCenter, groups: Groups
+) -> Float[Array, "2 c"]:
     """The weighted sums, over all slots, of `per_point - per_center` and of its square."""
     outputs = [((2, per_point.shape[-1]), jnp.float32)]
     (sums,) = bridge.run(_sum_rows, [per_point, per_center, *groups], outputs, batch_rank=2)

@@ -115,7 +115,10 @@ def sweep_backward(
         for layer in range(len(kernels) - 1, -1, -1):
             before, after = widths[layer], widths[layer + 1]
             _undo_relu(hidden[layer + 1], rows, after, d_hidden[layer + 1], d_biases[layer])
-            d_after, d_kernel = d_hidden[layer + 1, :rows, :after], d_kernels[layer, :before, :after]
+            d_after, d_kernel = (
+                d_hidden[layer + 1, :rows, :after],
+                d_kernels[layer, :before, :after],
+            )
             multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
             d_before = d_hidden[layer, :rows, :before]
             multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
@@ -244,9 +247,14 @@ def _spread_to_winners(
             if 0 <= row < rows:
                 gradient = splat(d_pooled[center, channel])
                 for column in range(0, transposed_last.shape[1], LANES):
-                    weight, value = load(transposed_last, channel, column), load(output, row, column)
+                    weight, value = (
+                        load(transposed_last, channel, column),
+                        load(output, row, column),
+                    )
                     d_value = multiply_add(gradient, weight, load(d_output, row, column))
-                    d_weight = multiply_add(gradient, value, load(d_transposed_last, channel, column))
+                    d_weight = multiply_add(
+                        gradient, value, load(d_transposed_last, channel, column)
+                    )
                     store(d_output, row, column, d_value)
                     store(d_transposed_last, channel, column, d_weight)
         start = _end_of_group(block, start, rows)

@@ -38,7 +38,9 @@ def pool(
     statistics = first.statistics
     if statistics is None:
         total, squares = first_moments(per_point, per_center, groups)
-        statistics = Statistics(total / count, jnp.maximum(squares / count - (total / count) ** 2, 0))
+        statistics = Statistics(
+            total / count, jnp.maximum(squares / count - (total / count) ** 2, 0)
+        )
     gain, shift = first.affine(statistics)
     per_point, per_center = per_point * gain, per_center * gain - shift
     used, folded = [statistics], []

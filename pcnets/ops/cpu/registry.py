@@ -1,7 +1,6 @@
 """Compiles a kernel for its operands' types, once per machine, and registers it with XLA."""
 
 import functools
-import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -29,8 +28,8 @@ _callbacks: dict[str, tuple[Any, Any]] = {}  # XLA holds only their addresses.
 
 def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands) -> str:
     """The name under which `jax.ffi.ffi_call` finds the kernel."""
-    identity = f"{_source_digest()} {kernel.__module__} {inputs} {outputs}"
-    name = f"pcnets_{kernel.__name__.strip('_')}_{hashlib.sha256(identity.encode()).hexdigest():.12}"
+    key = storage.digest(_sources(), kernel.__module__, inputs, outputs)
+    name = f"pcnets_{kernel.__name__.strip('_')}_{key}"
     with _lock:
         if name not in _callbacks:
             _kernels[name] = kernel, inputs + outputs
@@ -61,7 +60,10 @@ def _compile(function: Callable[[int], int], name: str) -> Any:
     function.__qualname__ = f"{name}_{function.__name__}"  # Names its cache files.
     folder = storage.cache_dir("kernels")
     # Numba's cache is not safe between processes, and only a global setting moves it.
-    with filelock.FileLock(folder / "lock"), mock.patch.object(numba.config, "CACHE_DIR", str(folder)):
+    with (
+        filelock.FileLock(folder / "lock"),
+        mock.patch.object(numba.config, "CACHE_DIR", str(folder)),
+    ):
         return numba.cfunc("int64(int64)", cache=True, error_model="numpy")(function)
 
 
@@ -95,7 +97,7 @@ def _run_item(typing: Any, name: Type, job: Type, item: Type) -> Definition | No
 
 
 @functools.cache
-def _source_digest() -> str:
+def _sources() -> str:
     """Numba's cache notices a change to a function's own file, but not to those that it calls."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return storage.digest(*(path.read_bytes() for path in sources))

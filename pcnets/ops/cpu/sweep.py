@@ -88,7 +88,9 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     d_sums, d_maxima = cotangents
     widths = _widths(per_point, hidden)
     last, width = _or_empty(last_kernel, widths[-1]), widths[-1]
-    d_total, d_gram = d_sums or Sums(jnp.zeros(width, last.dtype), jnp.zeros((width, width), last.dtype))
+    d_total, d_gram = d_sums or Sums(
+        jnp.zeros(width, last.dtype), jnp.zeros((width, width), last.dtype)
+    )
     sizes, kernels, biases = _packed(widths, hidden)
     transposed = _stacked([kernel.T for kernel, _ in hidden], max(widths), max(widths))
     block, activations = _scratch(widths)

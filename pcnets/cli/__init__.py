@@ -1,0 +1,45 @@
+"""The command line: `pcnets`, or `python launch.py` in a checkout."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from pcnets.cli.commands import COMMANDS, FLAGS
+from pcnets.errors import UsageError, suggestion
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns the exit status. A user's mistake gets a message, no traceback."""
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+    except (UsageError, flags.Error, OSError) as error:
+        print(f"pcnets: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"\npcnets: {str(interrupt) or 'Stopped.'}", file=sys.stderr)
+        return 128 + getattr(interrupt, "signal_number", signal.SIGINT)
+    return 0
+
+
+def _run(arguments: Sequence[str]) -> None:
+    named = bool(arguments) and not arguments[0].startswith("-")
+    name, arguments = (arguments[0], arguments[1:]) if named else ("train", arguments)
+    if name not in COMMANDS:
+        raise UsageError(f"unknown command {name}. {suggestion(name, COMMANDS)}")
+    if {"-h", "--help"} & set(arguments):
+        print(_help([name] if named else list(COMMANDS)))
+        return
+    values = COMMANDS[name].flag_values()
+    if leftover := values(["pcnets", *arguments])[1:]:
+        raise UsageError(f"unexpected argument {leftover[0]}; see `pcnets {name} --help`")
+    COMMANDS[name].run(values)
+
+
+def _help(names: Sequence[str]) -> str:
+    lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...]"]
+    for name in names:
+        lines += ["", f"{name}: {COMMANDS[name].run.__doc__}"]
+        lines += [f"  --{flag:<12}{FLAGS[flag][2]}" for flag in COMMANDS[name].flag_names]
+    return "\n".join(lines)

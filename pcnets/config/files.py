@@ -1,0 +1,81 @@
+"""Finds and reads experiments' TOML files."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+
+from pcnets.config.schema import Experiment, flattened
+from pcnets.data import DATASETS
+from pcnets.errors import UsageError, suggestion
+
+ExperimentLike = str | os.PathLike[str] | Experiment
+
+_PATH_SETTINGS = "data.dir", "train.init_from"
+
+
+def shipped() -> dict[str, Path]:
+    """The experiments that come with pcnets, by name."""
+    here = Path(__file__).parent
+    in_wheel, in_checkout = here / "experiments", here.parents[1] / "experiments"
+    folder = in_wheel if in_wheel.is_dir() else in_checkout
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_experiment(
+    experiment: ExperimentLike, settings: Mapping[str, Any] | None = None
+) -> Experiment:
+    """Reads an experiment by name or file, with `settings` such as `{"train.epochs": 3}` on top."""
+    changes = _with_absolute_paths(flattened(settings or {}), Path.cwd())
+    if isinstance(experiment, Experiment):
+        return experiment.changed(changes)
+    return Experiment.from_settings(_read(_locate(os.fspath(experiment), Path.cwd()), ()) | changes)
+
+
+def create_model(
+    experiment: ExperimentLike,
+    *,
+    num_classes: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> nn.Module:
+    """An experiment's network, as a Linen module. By default it has its data set's classes."""
+    loaded = load_experiment(experiment, settings)
+    if num_classes is None:
+        num_classes = DATASETS[loaded.data.name].num_classes
+    return loaded.model.build(num_classes)
+
+
+def _locate(name: str, folder: Path) -> Path:
+    if name.lower().endswith(".toml"):
+        path = folder / Path(name).expanduser()
+        if not path.is_file():
+            raise UsageError(f"there is no experiment file {path}")
+        return path.resolve()
+    if name not in shipped():
+        raise UsageError(f"unknown experiment {name}. {suggestion(name, shipped())}")
+    return shipped()[name]
+
+
+def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
+    if path in extended_by:
+        raise UsageError(f"{path} extends itself")
+    try:
+        settings = flattened(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    base = settings.pop("extends", None)
+    inherited = _read(_locate(str(base), path.parent), (*extended_by, path)) if base else {}
+    own = {"name": path.stem, "description": ""} | _with_absolute_paths(settings, path.parent)
+    return inherited | own
+
+
+def _with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    paths = {key: settings.get(key) for key in _PATH_SETTINGS}
+    return settings | {
+        key: str((folder / Path(path).expanduser()).resolve())
+        for key, path in paths.items()
+        if isinstance(path, str | os.PathLike)
+    }

@@ -1,0 +1,21 @@
+"""Data sets: from folders and downloads, through one cache, to augmented batches."""
+
+from pcnets.data.augmentation import Augmentation
+from pcnets.data.batches import Batch, epoch_order, evaluation_batches, training_batch
+from pcnets.data.datasets import DATASETS, DataSettings
+from pcnets.data.loading import Splits, load_test, load_training
+from pcnets.data.shapes import Shapes
+
+__all__ = [
+    "DATASETS",
+    "Augmentation",
+    "Batch",
+    "DataSettings",
+    "Shapes",
+    "Splits",
+    "epoch_order",
+    "evaluation_batches",
+    "load_test",
+    "load_training",
+    "training_batch",
+]

@@ -1,0 +1,52 @@
+"""The HDF5 distributions of ModelNet40 and ScanObjectNN."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pcnets.data.source import Example, Source
+from pcnets.errors import UsageError
+from pcnets.io import Cloud
+
+_SCANOBJECTNN_CLASSES = (
+    "bag", "bin", "box", "cabinet", "chair", "desk", "display", "door", "shelf", "table", "bed",
+    "pillow", "sink", "sofa", "toilet",
+)  # fmt: skip
+
+
+def modelnet_hdf5(root: Path) -> Source | None:
+    """`modelnet40_ply_hdf5_2048`. Its own lists of files hold wrong paths, and are not used."""
+    files = {split: sorted(root.glob(f"ply_data_{split}*.h5")) for split in ("train", "test")}
+    if not any(files.values()):
+        return None
+    names = root / "shape_names.txt"
+    classes = names.read_text(encoding="utf-8-sig").split()
+    return Source(files, lambda path, _: _read(path, classes), up_axis="y", other_files=[names])
+
+
+def scanobjectnn(root: Path) -> Source | None:
+    """The hardest variant, PB_T50_RS, which is the one usually reported."""
+    for folder in (root, root / "main_split"):
+        files = {
+            split: list(folder.glob(f"{prefix}_objectdataset_augmentedrot_scale75.h5"))
+            for split, prefix in (("train", "training"), ("test", "test"))
+        }
+        if any(files.values()):
+            return Source(files, lambda path, _: _read(path, _SCANOBJECTNN_CLASSES), up_axis="y")
+    return None
+
+
+def _read(path: Path, classes: Sequence[str]) -> Iterator[Example]:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        points, labels = np.asarray(file["data"]), np.asarray(file["label"]).ravel()
+        normals = np.asarray(file["normal"]) if "normal" in file else None
+    if points.ndim != 3 or points.shape[-1] != 3 or len(points) != len(labels):
+        raise UsageError(f"expected data of shape ({len(labels)}, points, 3), got {points.shape}")
+    if not np.isin(labels, np.arange(len(classes))).all():
+        raise UsageError(f"expected labels from 0 to {len(classes) - 1}, got {np.unique(labels)}")
+    for row, label in enumerate(labels):
+        cloud = Cloud(points[row].astype(np.float64), None if normals is None else normals[row])
+        yield Example(classes[int(label)], cloud)

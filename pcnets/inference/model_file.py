@@ -1,0 +1,51 @@
+"""`model.safetensors`: the variables by path, and the rest of a model as text in the header."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from pcnets import storage
+from pcnets.config import Experiment
+from pcnets.errors import UsageError
+from pcnets.inference.predictor import Predictor
+
+MODEL_FILE = "model.safetensors"
+FORMAT_VERSION = 1
+
+
+def save(predictor: Predictor, path: Path) -> None:
+    """Writes a model, without the paths of the machine that trained it."""
+    experiment = predictor.experiment.changed({"data.dir": None, "train.init_from": None})
+    header = {
+        "format_version": FORMAT_VERSION,
+        "classes": predictor.classes,
+        "experiment": experiment.settings(),
+    }
+    flat = traverse_util.flatten_dict(predictor.variables, sep="/")
+    # safetensors writes a view's memory as it lies, whatever its strides.
+    arrays = {str(name): np.ascontiguousarray(array) for name, array in flat.items()}
+    storage.write_whole(path, safetensors.numpy.save(arrays, {"pcnets": json.dumps(header)}))
+
+
+def load(model: str | os.PathLike[str]) -> Predictor:
+    """Opens the model in a finished run's folder, or a `model.safetensors` file."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        path /= MODEL_FILE
+    if not path.is_file():
+        raise UsageError(f"there is no {path}. A model is the folder of a run that has finished.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})["pcnets"])
+            arrays = file.get_tensors()
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise UsageError(f"{path} is damaged, or is not a pcnets model: {error}") from error
+    if header["format_version"] > FORMAT_VERSION:
+        raise UsageError(f"{path} was saved by a newer pcnets; upgrade to open it")
+    experiment = Experiment.from_settings(header["experiment"])
+    variables = traverse_util.unflatten_dict(arrays, sep="/")
+    return Predictor(experiment, tuple(header["classes"]), variables)

@@ -1,0 +1,33 @@
+"""How each part declares its section of an experiment."""
+
+from collections.abc import Collection
+from typing import Annotated, TypeVar, dataclass_transform
+
+import pydantic
+
+from pcnets.errors import suggestion
+
+Section = TypeVar("Section")
+
+Count = Annotated[int, pydantic.Field(ge=1)]
+Amount = Annotated[float, pydantic.Field(ge=0)]
+Positive = Annotated[float, pydantic.Field(gt=0)]
+Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def section(cls: type[Section]) -> type[Section]:
+    """Makes a frozen dataclass that converts and checks its values, and refuses unknown keys."""
+    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules)  # pyright: ignore[reportReturnType]
+
+
+def one_of(names: Collection[str]) -> pydantic.AfterValidator:
+    """For `Annotated[str, ...]`: accepts these names, and answers another with the nearest."""
+
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"{name!r} is unknown. {suggestion(name, names)}")
+        return name
+
+    return pydantic.AfterValidator(check)

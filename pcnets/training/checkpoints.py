@@ -1,0 +1,64 @@
+"""The only module that knows Orbax."""
+
+import dataclasses
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from orbax.checkpoint import v1 as ocp
+
+from pcnets.errors import UsageError
+
+
+@dataclasses.dataclass
+class Position:
+    """How far a run has come.
+
+    Attributes:
+        step: The number of steps taken.
+        totals: Sums over the epoch so far: of `clouds`, `seconds`, and each figure times clouds.
+        history: The lines of `metrics.jsonl`.
+    """
+
+    step: int = 0
+    totals: dict[str, float] = dataclasses.field(default_factory=dict)
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+
+class Checkpoints:
+    """The last two states of a run, each with its position."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        keep: Any = ocp.training.preservation_policies.LatestN(2)
+        self._checkpointer = ocp.training.Checkpointer(
+            self._folder, preservation_policy=keep, cleanup_tmp_directories=True
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self._checkpointer.close()
+
+    def save(self, state: Any, position: Position) -> None:
+        """Returns once the checkpoint is safe. A step that is saved already is left alone."""
+        latest = self._checkpointer.latest
+        if latest is None or latest.step < position.step:
+            metadata = dataclasses.asdict(position)
+            self._checkpointer.save(position.step, state, custom_metadata=metadata, force=True)
+
+    def restore(self, template: Any) -> tuple[Any, Position] | None:
+        """The newest checkpoint, with the shapes and shardings of `template`, if there is one."""
+        latest = self._checkpointer.latest
+        if latest is None:
+            return None
+        try:
+            metadata: Any = self._checkpointer.metadata(latest.step).custom_metadata
+            return self._checkpointer.load(latest.step, template), Position(**metadata)
+        except Exception as error:  # Orbax and TensorStore raise many kinds.
+            raise UsageError(
+                f"the checkpoint {self._folder / str(latest.step)} is damaged "
+                f"({str(error).partition(chr(10))[0]:.200}). "
+                f"Move it away to resume from the one before it."
+            ) from error

@@ -1,0 +1,106 @@
+"""A run's folder: what it holds, and whose it is."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from pcnets import storage
+from pcnets.config import Experiment, load_experiment
+from pcnets.errors import UsageError, listed
+from pcnets.inference import MODEL_FILE
+
+FORMAT_VERSION = 1
+
+# These leave the result as it is, so they may change between restarts. Data is known by content.
+_FREE_SETTINGS = {"name", "description", "data.dir", "train.checkpoint_minutes"}
+
+
+class RunFolder:
+    """Guards a folder against being overwritten by another run, and writes its small files."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints, self.model = path / "checkpoints", path / MODEL_FILE
+        self._config, self._identity = path / "config.toml", path / "run.json"
+        self._metrics, self._results = path / "metrics.jsonl", path / "results.json"
+
+    def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
+        """Raises if the folder holds saved work of another run, or files that are no run's."""
+        identity = _read_json(self._identity)
+        if identity is None:
+            ours = self.checkpoints, self.model, self._config, self._metrics, self._results
+            if foreign := [path.name for path in ours if path.exists()]:
+                raise UsageError(
+                    f"{self.path} is no run's folder, and a run would overwrite its "
+                    f"{', '.join(foreign)}. Choose another with --workdir."
+                )
+            return
+        if identity["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{self.path} was made by a newer pcnets; upgrade to open it")
+        if not self._has_saved():
+            return
+        old, new = load_experiment(self._config).settings(), experiment.settings()
+        differences = [
+            f"{path}: {old.get(path)} there, {new.get(path)} now"
+            for path in sorted((old.keys() | new.keys()) - _FREE_SETTINGS)
+            if old.get(path) != new.get(path)
+        ]
+        if data_fingerprint not in (None, identity["data"]):
+            differences.append(
+                f"the data is not what {old.get('data.dir', 'its source')} held then"
+            )
+        if differences:
+            raise UsageError(
+                f"{self.path} holds a different run:{listed(differences)}\n"
+                f"Choose another folder with --workdir. To start there from a finished run's "
+                f"weights, add --init_from={self.path}."
+            )
+
+    @contextlib.contextmanager
+    def claimed(self, experiment: Experiment, data_fingerprint: str) -> Iterator[None]:
+        """Makes the folder this run's, and keeps other processes out meanwhile."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(f"another process is training in {self.path}; see --workdir") from None
+        with lock:
+            self.check(experiment, data_fingerprint)
+            if self.results() is None:
+                identity = {"format_version": FORMAT_VERSION, "data": data_fingerprint}
+                _write_json_lines(self._identity, [identity])
+                storage.write_whole(self._config, experiment.to_toml().encode())
+            yield
+
+    def results(self) -> dict[str, float] | None:
+        """The test figures, once the run has finished."""
+        return _read_json(self._results)
+
+    def history(self) -> list[dict[str, float]]:
+        return [json.loads(line) for line in self._metrics.read_text().splitlines()]
+
+    def write_results(self, results: dict[str, float]) -> None:
+        _write_json_lines(self._results, [results])
+
+    def write_history(self, history: Sequence[dict[str, float]]) -> None:
+        _write_json_lines(self._metrics, history)
+
+    def _has_saved(self) -> bool:
+        return self.model.exists() or any(
+            path.name.isdigit() for path in self.checkpoints.glob("*")
+        )
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text()) if path.exists() else None
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged: {error}") from error
+
+
+def _write_json_lines(path: Path, objects: Sequence[Any]) -> None:
+    storage.write_whole(path, "".join(f"{json.dumps(line)}\n" for line in objects).encode())

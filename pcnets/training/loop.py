@@ -1,0 +1,154 @@
+"""The one training loop."""
+
+import collections
+import functools
+import math
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from pcnets import data, progress
+from pcnets.config import Experiment
+from pcnets.data import Batch, Splits
+from pcnets.errors import UsageError
+from pcnets.inference import Predictor, devices
+from pcnets.training.checkpoints import Checkpoints, Position
+from pcnets.training.folder import RunFolder
+from pcnets.training.signals import Interrupted, deferred_signals
+from pcnets.training.step import Learner, State
+from pcnets.training.transfer import transferred
+
+
+def fit(experiment: Experiment, splits: Splits, folder: RunFolder) -> Predictor:
+    """Trains from the last checkpoint to the end.
+
+    Returns:
+        The model of the epoch that did best on the validation split, or without one, of the last.
+    """
+    with devices.all_devices(), Checkpoints(folder.checkpoints) as checkpoints:
+        return _Loop(experiment, splits, folder, checkpoints).run()
+
+
+class _Loop:
+    def __init__(
+        self, experiment: Experiment, splits: Splits, folder: RunFolder, checkpoints: Checkpoints
+    ) -> None:
+        self.experiment, self.splits = experiment, splits
+        self.folder, self.checkpoints = folder, checkpoints
+        self.order = functools.lru_cache(1)(self._order)
+        self.epoch_steps = len(self.order(0))
+        model = experiment.model.build(len(splits.train.classes))
+        self.learner = Learner(experiment, model, experiment.train.epochs * self.epoch_steps)
+        self.state, self.best, self.position = self._resume_or_start()
+        self.running: collections.deque[tuple[int, int, Any]] = collections.deque()
+        self.saved_at = self.counted_at = time.monotonic()
+
+    def run(self) -> Predictor:
+        position, epochs = self.position, self.experiment.train.epochs
+        interval = 60 * self.experiment.train.checkpoint_minutes
+        first_step = position.step
+        with deferred_signals() as signals, self._bar() as self.bar:
+            while position.step < self.learner.total_steps:
+                self.bar.set_description(f"Epoch {len(position.history) + 1}/{epochs}", False)
+                self._start_step()
+                if position.step == first_step + 1:  # Compiling says nothing about the time left.
+                    self.bar.unpause()
+                    self.counted_at = time.monotonic()
+                self._collect(leave=1)  # The device works while the next batch is put together.
+                if position.step % self.epoch_steps == 0:
+                    self._end_epoch()
+                elif time.monotonic() - self.saved_at > interval:
+                    self._save()
+                if signals:
+                    self._save()
+                    message = f"Stopped and saved at step {position.step}. Run it again to resume."
+                    raise Interrupted(signals[0], message)
+        return self._predictor(jax.device_get(self.best or self.state.variables))
+
+    def _resume_or_start(self) -> tuple[State, dict[str, Any], Position]:
+        """The state, the best variables by validation (none without it), and the position."""
+        state = devices.replicate(self.learner.initial_state(self._batch(0)))
+        best = jax.tree.map(jax.numpy.copy, state.variables) if self.splits.validation else {}
+        if restored := self.checkpoints.restore((state, best)):
+            (state, best), position = restored
+            progress.say(f"Resuming at step {position.step:,} of {self.learner.total_steps:,}.")
+        else:
+            position = Position()
+            if init_from := self.experiment.train.init_from:
+                variables = transferred(state.variables, self.splits.train.classes, init_from)
+                state = state._replace(variables=devices.replicate(variables))
+        self.folder.write_history(position.history)
+        return state, best, position
+
+    def _order(self, epoch: int) -> list[np.ndarray]:
+        recipe = self.experiment.train
+        return data.epoch_order(len(self.splits.train), recipe.batch_size, (recipe.seed, epoch))
+
+    def _batch(self, step: int) -> Batch:
+        recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
+        size, num_points = devices.padded_size(recipe.batch_size), self.experiment.data.num_points
+        items = self.order(epoch)[index]
+        return data.training_batch(self.splits.train, items, size, num_points, (recipe.seed, step))
+
+    def _bar(self) -> Any:
+        done, index = divmod(self.position.step, self.epoch_steps)
+        sizes = [len(items) for items in self.order(done)]
+        total, initial = (
+            self.experiment.train.epochs * sum(sizes),
+            done * sum(sizes) + sum(sizes[:index]),
+        )
+        return progress.bar(
+            None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0
+        )
+
+    def _start_step(self) -> None:
+        batch, number = self._batch(self.position.step), self.position.step
+        self.state, figures = self.learner.step(self.state, devices.shard(batch), np.int32(number))
+        self.running.append((number, int(batch.real.sum()), figures))
+        self.position.step += 1
+
+    def _collect(self, leave: int = 0) -> None:
+        """Waits for the steps that have been started, but the last `leave`, and counts them."""
+        while len(self.running) > leave:
+            number, clouds, figures = self.running.popleft()
+            figures = {name: float(value) for name, value in figures.items()}
+            if not math.isfinite(figures["loss"]):
+                raise UsageError(
+                    f"the loss is not finite at step {number + 1}, so training has stopped without "
+                    f"saving that step. Try a lower train.learning_rate."
+                )
+            now, totals = time.monotonic(), self.position.totals
+            sums = {name: value * clouds for name, value in figures.items()}
+            for name, value in {**sums, "clouds": clouds, "seconds": now - self.counted_at}.items():
+                totals[name] = totals.get(name, 0) + value
+            self.counted_at = now
+            self.bar.set_postfix_str(f"loss {totals['loss'] / totals['clouds']:.3f}", False)
+            self.bar.update(clouds)
+
+    def _end_epoch(self) -> None:
+        self._collect()
+        history, totals = self.position.history, self.position.totals
+        clouds, seconds = totals.pop("clouds"), totals.pop("seconds")
+        figures = {f"train_{name}": total / clouds for name, total in sorted(totals.items())}
+        if self.splits.validation:
+            metrics = self._predictor(self.state.variables).score(self.splits.validation)
+            figures |= {f"val_{name}": value for name, value in metrics.items() if name != "count"}
+            headline = f"val_{self.experiment.task.headline}"
+            if all(figures[headline] >= line[headline] for line in history):
+                self.best = jax.tree.map(jax.numpy.copy, self.state.variables)
+        history.append({"epoch": len(history) + 1, **figures, "seconds": round(seconds, 2)})
+        totals.clear()
+        self._save()
+        self.folder.write_history(history)
+        summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
+        progress.say(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
+
+    def _save(self) -> None:
+        self._collect()
+        self.checkpoints.save((self.state, self.best), self.position)
+        self.saved_at = self.counted_at = time.monotonic()
+
+    def _predictor(self, variables: dict[str, Any]) -> Predictor:
+        return Predictor(self.experiment, self.splits.train.classes, variables)

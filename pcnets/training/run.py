@@ -1,0 +1,85 @@
+"""A whole run: from an experiment's name to a scored model in a folder."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from pcnets import data, inference, progress
+from pcnets.config import ExperimentLike, load_experiment
+from pcnets.training.folder import RunFolder
+from pcnets.training.loop import fit
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished run. It serves as the path of its folder, as in `pcnets.load(run)`."""
+
+    workdir: Path
+    results: dict[str, float]
+    history: list[dict[str, float]] = dataclasses.field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.workdir)
+
+
+def train(
+    experiment: ExperimentLike = "shapes",
+    *,
+    data_dir: PathLike | None = None,
+    workdir: PathLike | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    seed: int | None = None,
+    init_from: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Run:
+    """Trains an experiment and scores its test split. The same call again resumes or reports.
+
+    Args:
+        experiment: A name, or a TOML file.
+        data_dir: The data set's folder or zip file. By default it is downloaded.
+        workdir: The run's folder, by default `runs/<experiment>`.
+        epochs: Short for the setting `train.epochs`.
+        batch_size: Short for `train.batch_size`, which all devices share.
+        seed: Short for `train.seed`.
+        init_from: A finished run to take the first weights from.
+        settings: Any others by dotted path, such as `{"augment.input_dropout": 0.875}`.
+
+    Raises:
+        UsageError: For bad settings or data, a folder that holds another run, or divergence.
+        KeyboardInterrupt: After saving, on Ctrl-C or SIGTERM.
+    """
+    shorthands = {
+        "data.dir": data_dir,
+        "train.epochs": epochs,
+        "train.batch_size": batch_size,
+        "train.seed": seed,
+        "train.init_from": init_from,
+    }
+    given = {path: value for path, value in shorthands.items() if value is not None}
+    loaded = load_experiment(experiment, {**(settings or {}), **given})
+    folder = RunFolder(Path(workdir or Path("runs", loaded.name)).expanduser().absolute())
+    folder.check(loaded)  # Before a long download or read, not only after it.
+    splits = data.load_training(loaded.data)
+
+    with folder.claimed(loaded, splits.fingerprint()):
+        results = folder.results()
+        if results is None:
+            progress.say(
+                f"Training {loaded.name} on {len(splits.train):,} shapes of "
+                f"{len(splits.train.classes)} classes, with {jax.device_count()} x "
+                f"{jax.devices()[0].device_kind}, in {folder.path}"
+            )
+            predictor = fit(loaded, splits, folder)
+            inference.save(predictor, folder.model)
+            results = predictor.score(splits.test)
+            folder.write_results(results)
+        else:
+            progress.say(f"The run in {folder.path} has already finished.")
+        return Run(folder.path, results, folder.history())
