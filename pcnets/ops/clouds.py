@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
+from pcnets.ops import sharding
+
 Result = TypeVar("Result")
 
 
@@ -56,7 +58,8 @@ def for_each_cloud(function: Callable[..., Result], batch: tuple[int, ...], *arr
     """Calls a function of one batch axis on arrays that begin with any number of them."""
     size = math.prod(batch)
     flat = jax.tree.map(lambda array: array.reshape(size, *array.shape[len(batch) :]), arrays)
-    return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), function(*flat))
+    results = sharding.with_automatic_axes(function, *flat)
+    return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), results)
 
 
 def squared_distances(

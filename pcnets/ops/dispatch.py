@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
+from pcnets.ops.sharding import varying_like
+
 Result = TypeVar("Result")
 
 _pure = jax.make_user_context(default_value=False)  # Part of every jit cache key.
@@ -28,4 +30,4 @@ def by_platform(
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
     if _pure.value or floats - {jnp.dtype(jnp.float32)}:
         return plain(*arguments)
-    return jax.lax.platform_dependent(*arguments, cpu=cpu, default=plain)
+    return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)

@@ -11,6 +11,7 @@ from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import pooling as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.mlp import Layer, Statistics
+from pcnets.ops.sharding import with_automatic_axes
 
 Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
 
@@ -37,6 +38,17 @@ def pool_groups(
     Returns:
         Each group's maximum, or zeros if it is empty, and the statistics that each layer used.
     """
+    return with_automatic_axes(_pool_groups, points, features, centers, indices, weights, layers)
+
+
+def _pool_groups(
+    points: Array,
+    features: Array | None,
+    centers: Array,
+    indices: Array | None,
+    weights: Array,
+    layers: Sequence[Layer],
+) -> Pooled:
     # The first layer is linear, so it is applied once for each point, not once for each slot.
     # Measuring from a center keeps the difference of its two terms precise far from the origin.
     for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
@@ -68,7 +80,9 @@ def _pool(
     for depth, layer in enumerate(layers):
         x, statistics = layer.activate(x @ layer.kernel if depth else x, weights)
         used.append(statistics)
-    return x.max(axis=2, where=weights[..., None] > 0, initial=0), used
+    pooled = x.max(axis=2, where=weights[..., None] > 0, initial=0)
+    # In jax 0.10 a maximum on the CPU passes over NaN, which would hide bad features.
+    return jnp.where(jnp.isnan(x.sum(axis=(2, 3)))[..., None], jnp.nan, pooled), used
 
 
 @jax.custom_jvp

@@ -80,10 +80,10 @@ def canonical_order(
     """
 
     def order(points: Array, mask: Array, features: Array | None) -> Int[Array, "b n"]:
-        keys = [sorting.rising_key(jnp.where(mask[..., None], points, jnp.inf)).swapaxes(1, 2)]
+        keys = [sorting.rising_key(jnp.where(mask[..., None], points, jnp.inf))]
         if features is not None:
-            keys.append(sorting.row_key(features)[:, None])
-        by_coordinates = sorting.order_by(jnp.concatenate(keys, axis=1))
+            keys.append(sorting.row_key(features)[..., None])
+        by_coordinates = sorting.order_by(jnp.concatenate(keys, axis=-1))
         points = gather(points, by_coordinates)
         mask = jnp.take_along_axis(mask, by_coordinates, axis=1)
 
@@ -92,7 +92,7 @@ def canonical_order(
         else:
             first = _real_point_at(jax.random.uniform(key), mask)
         samples, priorities = _sample(num_samples, points, mask, first)
-        rest = sorting.order_by(sorting.rising_key(-priorities)[:, None])  # Samples come last.
+        rest = sorting.order_by(sorting.rising_key(-priorities[..., None]))  # Samples come last.
         ranked = jnp.concatenate([samples, rest[:, : rest.shape[1] - num_samples]], axis=1)
         return jnp.take_along_axis(by_coordinates, ranked, axis=1)
 

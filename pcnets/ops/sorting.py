@@ -8,17 +8,21 @@ from pcnets.ops.cpu import sorting as cpu
 from pcnets.ops.dispatch import by_platform
 
 
-def order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
+def order_by(keys: UInt32[Array, "b n keys"]) -> Int[Array, "b n"]:
     """The permutation that sorts by the first key, then the second, and so on, then the index."""
-    return by_platform(_order_by, cpu.order_by, keys)
+    return by_platform(_order_by, cpu.order_by, keys.swapaxes(1, 2))
 
 
 def _order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
     return jnp.lexsort(keys.swapaxes(0, 1)[::-1]).astype(jnp.int32)
 
 
-def rising_key(values: Float[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """Integers that sort as the values do in float32, with the two zeros equal."""
+def rising_key(values: Float[Array, "*batch c"]) -> UInt32[Array, "*batch keys"]:
+    """Keys that sort as the values do: one for each float32, and two for each float64."""
+    if values.dtype == jnp.float64:
+        rest = values - values.astype(jnp.float32)
+        pairs = jnp.stack([values, jnp.nan_to_num(rest)], axis=-1)
+        values = pairs.reshape(*values.shape[:-1], 2 * values.shape[-1])
     bits = _bits(values)
     return jnp.where(bits >> 31 == 1, ~bits, bits | jnp.uint32(1 << 31))
 

@@ -99,9 +99,7 @@ class _Loop:
             self.experiment.train.epochs * sum(sizes),
             done * sum(sizes) + sum(sizes[:index]),
         )
-        return progress.bar(
-            None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0
-        )
+        return progress.bar(None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0)
 
     def _start_step(self) -> None:
         batch, number = self._batch(self.position.step), self.position.step

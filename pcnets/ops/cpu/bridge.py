@@ -1,15 +1,14 @@
 """Calls a Numba kernel from JAX, once for each item of a batch, on all of XLA's threads."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import PartitionSpec
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
+from pcnets.ops import sharding
 from pcnets.ops.cpu import registry
 
 Output = tuple[tuple[int, ...], DTypeLike]
@@ -43,9 +42,10 @@ def run(
     def call(*arrays: Array) -> Sequence[Array]:
         batch = jnp.broadcast_shapes(*(array.shape[:batch_rank] for array in arrays))
         results = [jax.ShapeDtypeStruct((*batch, *shape), dtype) for shape, dtype in outputs]
-        return jax.ffi.ffi_call(target, results, vmap_method="expand_dims")(*arrays)
+        ffi_call = jax.ffi.ffi_call(target, results, vmap_method="expand_dims")
+        return sharding.varying_like(arrays, ffi_call(*arrays))
 
-    return _on_each_device(call, [jax.lax.stop_gradient(array) for array in inputs])
+    return sharding.on_each_device(call, [jax.lax.stop_gradient(array) for array in inputs])
 
 
 def split_rows(array: Array, fill: float = 0) -> Array:
@@ -61,17 +61,3 @@ def join_rows(array: Array, rows: int) -> Array:
     """Undoes `split_rows`."""
     batch, parts, rows_per_part, *rest = array.shape
     return array.reshape(batch, parts * rows_per_part, *rest)[:, :rows]
-
-
-def _on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) -> Sequence[Array]:
-    """Gives each device of the current mesh its share. Left alone, XLA gives each one all."""
-    mesh = jax.sharding.get_abstract_mesh()
-    devices = math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
-    batch = max(len(array) for array in inputs)
-    if devices == 1 or batch % devices:
-        return call(*inputs)
-    shared = PartitionSpec(mesh.auto_axes)
-    specs = tuple(shared if len(array) == batch else PartitionSpec() for array in inputs)
-    return jax.shard_map(
-        call, in_specs=specs, out_specs=shared, axis_names=set(mesh.auto_axes), check_vma=False
-    )(*inputs)

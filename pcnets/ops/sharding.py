@@ -1,0 +1,54 @@
+"""What operators must do to work with each of JAX's three kinds of mesh axis."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+from jax.sharding import NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+Result = TypeVar("Result")
+
+
+def on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) -> Sequence[Array]:
+    """Automatic axes: gives each device its share of a kernel's batch, where XLA would give all."""
+    mesh = jax.sharding.get_abstract_mesh()
+    devices = math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+    batch = max(len(array) for array in inputs)
+    if devices == 1 or batch % devices:
+        return call(*inputs)
+    shared = PartitionSpec(mesh.auto_axes)
+    specs = tuple(shared if len(array) == batch else PartitionSpec() for array in inputs)
+    return jax.shard_map(
+        call, in_specs=specs, out_specs=shared, axis_names=set(mesh.auto_axes), check_vma=False
+    )(*inputs)
+
+
+def with_automatic_axes(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Explicit axes: runs a function as if they were automatic.
+
+    Results are split like the first argument's batch, but for vectors, which are statistics.
+    """
+    shardings = [jax.typeof(leaf).sharding for leaf in jax.tree.leaves(arguments)]
+    mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
+    if mesh is None:
+        return function(*arguments)
+
+    def sharding_of(result: Any) -> NamedSharding:
+        return NamedSharding(mesh, PartitionSpec(shardings[0].spec[0] if result.ndim > 1 else None))
+
+    with jax.sharding.use_abstract_mesh(mesh):
+        whole = jax.sharding.auto_axes(function, out_sharding=PartitionSpec())
+        results = jax.tree.map(sharding_of, jax.eval_shape(whole, *arguments))
+        return jax.sharding.auto_axes(function, out_sharding=results)(*arguments)
+
+
+def varying_like(sources: Any, values: Result) -> Result:
+    """Manual axes: marks values as differing between devices wherever any of `sources` does."""
+
+    def varying(array: Array) -> frozenset[Any]:
+        return jax.typeof(array).manual_axis_type.varying
+
+    axes = frozenset().union(*map(varying, jax.tree.leaves(sources)))
+    return jax.tree.map(lambda x: jax.lax.pcast(x, tuple(axes - varying(x)), to="varying"), values)

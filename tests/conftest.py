@@ -1,0 +1,46 @@
+import contextlib
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+from pcnets import ops
+
+# On a GPU: leave memory for the processes that tests start, and compare without TF32.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_default_matmul_precision", "highest")
+
+hypothesis.settings.register_profile(
+    "seeded", deadline=None, derandomize=True, database=None, max_examples=40
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """One cache for the whole test run, its workers and the processes that they start."""
+    base = tmp_path_factory.getbasetemp()
+    root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["PCNETS_CACHE"] = os.environ.setdefault("PCNETS_TEST_CACHE", str(root / "cache"))
+    jax.config.update("jax_compilation_cache_dir", f"{os.environ['PCNETS_CACHE']}/xla")
+
+
+@pytest.fixture(params=["kernel", "pure"], scope="module")
+def path(request):
+    """A context manager for each of an operator's two forms."""
+    return ops.pure if request.param == "pure" else contextlib.nullcontext
+
+
+@pytest.fixture
+def real_data():
+    """Gives the folder of a real data set, or skips the test."""
+
+    def find(name):
+        folder = Path(os.environ.get("PCNETS_TEST_DATA", "missing"), name)
+        if not folder.is_dir():
+            pytest.skip(f"PCNETS_TEST_DATA has no {name}")
+        return folder
+
+    return find

@@ -1,0 +1,78 @@
+import dataclasses
+import functools
+import hashlib
+import http.server
+import shutil
+import socket
+import threading
+import zipfile
+
+import pytest
+
+from pcnets import UsageError, storage
+from pcnets.data import DATASETS, DataSettings, load_training
+from pcnets.data.download import Archive, unpacked
+from tests.data.test_layouts import write_hdf5
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The address and checksum of an archive that is served on loopback, and an empty cache."""
+    monkeypatch.setenv("PCNETS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    folder = write_hdf5(tmp_path / "in" / "modelnet40_ply_hdf5_2048")
+    shutil.make_archive(tmp_path / "set", "zip", folder.parent)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever).start()
+        checksum = hashlib.md5((tmp_path / "set.zip").read_bytes()).hexdigest()
+        yield f"http://127.0.0.1:{running.server_port}/set.zip", f"md5:{checksum}"
+        running.shutdown()
+
+
+@pytest.fixture
+def refusing_address():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}/set.zip"
+
+
+@pytest.fixture
+def download(monkeypatch):
+    def load(checksums):
+        dataset = dataclasses.replace(DATASETS["modelnet40"], origin=Archive("set.zip", checksums))
+        monkeypatch.setitem(DATASETS, "modelnet40", dataset)
+        return load_training(DataSettings(name="modelnet40"))
+
+    return load
+
+
+def test_tries_each_address_and_then_needs_none(server, refusing_address, download):
+    url, checksum = server
+    first = download({refusing_address: checksum, f"{url}.gone": checksum, url: checksum})
+    assert len(first.train) == 6
+    assert download({refusing_address: checksum}).fingerprint() == first.fingerprint()
+
+
+def test_a_wrong_file_is_not_kept(server, download):
+    with pytest.raises(UsageError, match="does not have the checksum"):
+        download({server[0]: "md5:" + "0" * 32})
+    assert {path.suffix for path in storage.cache_dir("downloads").iterdir()} <= {".lock"}
+
+
+def test_offline_it_names_the_file_and_the_flag(server, refusing_address, download):
+    with pytest.raises(UsageError, match=r"(?s)set\.zip.*ConnectionError.*--data_dir"):
+        download({refusing_address: server[1]})
+
+
+def test_an_archive_stays_inside_its_folder(tmp_path):
+    with zipfile.ZipFile(tmp_path / "odd.zip", "w") as archive:
+        archive.writestr("../outside.txt", "text")
+    folder = unpacked(tmp_path / "odd.zip")
+    assert (folder / "outside.txt").exists() and not (folder.parent / "outside.txt").exists()
+
+
+def test_half_an_archive_is_refused(server, tmp_path):
+    (tmp_path / "half.zip").write_bytes((tmp_path / "set.zip").read_bytes()[:999])
+    with pytest.raises(UsageError, match=r"half\.zip is neither a folder nor a whole zip file"):
+        unpacked(tmp_path / "half.zip")

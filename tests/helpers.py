@@ -1,0 +1,74 @@
+"""Small clouds, folders and experiments for tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+LAUNCH = [sys.executable, str(ROOT / "launch.py")]
+TINY = {"data.num_points": 48, "train.batch_size": 8, "train.epochs": 4}
+
+
+def on_x_axis(*positions):
+    return np.pad(np.array(positions, np.float32)[:, None], [(0, 0), (0, 2)])
+
+
+def random_clouds(*shape, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, shape).astype(np.float32)
+
+
+def class_folders(root, counts=None, classes=("flat", "long", "round"), seed=0):
+    """Clouds of 30 to 69 points, stretched in a way that gives away their class."""
+    rng = np.random.default_rng(seed)
+    for label, name in enumerate(classes):
+        stretch = [(1, 1, 0.05), (1, 0.05, 0.05), (1, 1, 1)][label % 3]
+        for split, count in (counts or {"train": 7, "test": 3}).items():
+            (root / name / split).mkdir(parents=True)
+            for number in range(count):
+                points = rng.normal(size=(rng.integers(30, 70), 3)) * stretch
+                np.save(root / name / split / f"{number}.npy", points)
+    return root
+
+
+def shaken(variables, seed=0):
+    """Variables away from their first values, with batch norm scales of both signs."""
+    rng = np.random.default_rng(seed)
+
+    def shake(path, array):
+        if path[-1].key == "kernel":
+            return array
+        noise = rng.normal(size=array.shape).astype(np.float32)
+        if path[-1].key == "scale":
+            return np.sign(noise) * (0.5 + abs(noise) / 2)
+        return np.exp(noise / 3) / 4 if path[-1].key == "variance" else noise / 4
+
+    return jax.tree.map_with_path(shake, variables)
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """Compares pytrees relative to each array's largest entry, and refuses NaN."""
+
+    def compare(path, a, b):
+        assert np.isfinite(b).all(), path
+        margin = tolerance * max(np.abs(b).max(), 1e-2)
+        np.testing.assert_allclose(a, b, rtol=0, atol=margin, err_msg=jax.tree_util.keystr(path))
+
+    jax.tree.map_with_path(compare, actual, expected)
+
+
+def run_python(*arguments, **environment):
+    """Runs Python in the checkout, and returns what it printed."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,168 @@
+"""The fused CPU form against the plain one, and the plain one against Flax's own layers."""
+
+import concurrent.futures
+import functools
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from pcnets import ops
+from pcnets.layers import Ball, GroupAll, Nearest, Scale, SetAbstraction
+from tests.helpers import assert_close, random_clouds, run_python, shaken
+
+LAYERS = {
+    "one_layer": SetAbstraction(20, (Scale(Ball(0.6, 8), (10,)),)),
+    "two_layers": SetAbstraction(37, (Scale(Nearest(7), (33, 20)),)),
+    "three_layers": SetAbstraction(50, (Scale(Ball(0.7, 16), (32, 64, 70)),)),
+    "five_layers": GroupAll((8, 40, 16, 24, 100)),
+    "groups_longer_than_a_block": SetAbstraction(3, (Scale(Ball(9.0, 230, 0.3), (16, 8, 16)),)),
+}
+
+
+@pytest.fixture(autouse=True)
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def inputs(batch=4):
+    """A full cloud, a thinned one, one of two points, and filler."""
+    points, features = random_clouds(batch, 220, 3), random_clouds(batch, 220, 5, seed=1)
+    mask = np.ones((batch, 220), bool)
+    mask[1, ::3], mask[2, 2:], mask[-1] = False, False, False
+    points[~mask], features[~mask] = np.nan, np.nan
+    return points, features, mask
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def outputs_statistics_gradients(layer, train, variables, points, features, mask):
+    def objective(params, points, features):
+        cloud, statistics = layer.apply(
+            {**variables, "params": params},
+            points,
+            features,
+            mask,
+            train=train,
+            mutable="batch_stats",
+        )
+        direction = random_clouds(*cloud.features.shape, seed=2)
+        return jnp.sum(cloud.features * direction), (cloud.features, statistics)
+
+    gradients, results = jax.grad(objective, (0, 1, 2), has_aux=True)(
+        variables["params"], points, features
+    )
+    return results, gradients
+
+
+def variables_for(layer):
+    return shaken(jax.jit(layer.init)(jax.random.key(0), *inputs()))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_training_agrees(name):
+    arguments = LAYERS[name], True, variables_for(LAYERS[name]), *inputs()
+    assert "@pcnets_sweep_backward" in outputs_statistics_gradients.lower(*arguments).as_text()
+    fused = outputs_statistics_gradients(*arguments)
+    with ops.pure():
+        assert_close(fused, outputs_statistics_gradients(*arguments), 3e-4)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_inference_agrees(name):
+    apply, arguments = jax.jit(LAYERS[name].apply), (variables_for(LAYERS[name]), *inputs())
+    assert "@pcnets_sweep" in apply.lower(*arguments).as_text()
+    fused = apply(*arguments).features
+    with ops.pure():
+        assert_close(fused, apply(*arguments).features, 1e-5)
+
+
+def test_inference_is_differentiable_in_both_modes():
+    layer, (points, features, mask) = LAYERS["three_layers"], inputs()
+    variables = variables_for(layer)
+
+    @jax.jit
+    def derivatives():
+        forward = jax.jvp(
+            lambda p: layer.apply(variables, p, features, mask).features,
+            [points],
+            [random_clouds(*points.shape, seed=3)],
+        )
+        return forward, outputs_statistics_gradients(
+            layer, False, variables, points, features, mask
+        )
+
+    fused = derivatives()
+    assert np.abs(fused[0][1]).max() > 0.1
+    with ops.pure():
+        assert_close(fused, derivatives())
+
+
+def test_threads_at_once_get_the_very_same_bits():
+    layer = LAYERS["three_layers"]
+    variables, (points, *rest) = variables_for(layer), inputs()
+
+    def work(shift):
+        with jax.default_device(jax.devices("cpu")[0]):
+            return jax.device_get(
+                outputs_statistics_gradients(layer, True, variables, points * (1 + shift), *rest)
+            )
+
+    alone = [work(shift) for shift in (0, 1)]
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        chex.assert_trees_all_equal(list(threads.map(work, [0, 1] * 50)), alone * 50)
+
+
+def test_a_nan_feature_shows_in_its_own_cloud_alone(path):
+    layer, (points, features, mask) = LAYERS["five_layers"], inputs()
+    features[0, 100, 2] = np.nan
+    with path():
+        pooled = jax.jit(layer.apply)(variables_for(layer), points, features, mask).features
+    assert np.isnan(pooled[0]).all()
+    assert np.isfinite(pooled[1:]).all()
+
+
+def test_agrees_with_the_papers_formulation_in_flax(path):
+    layer, (points, features, mask) = LAYERS["three_layers"], inputs()
+    variables = variables_for(layer)
+    with path():
+        (pooled, statistics), _ = outputs_statistics_gradients(
+            layer, True, variables, points, features, mask
+        )
+
+    order = ops.canonical_order(points, 50, mask=mask)
+    points, features = (
+        np.nan_to_num(ops.gather(points, order)),
+        np.nan_to_num(ops.gather(features, order)),
+    )
+    mask = np.take_along_axis(mask, np.asarray(order), axis=1)
+    indices, _ = ops.ball_query(points, points[:, :50], radius=0.7, k=16, mask=mask)
+    x = jnp.concatenate(
+        [ops.gather(points, indices) - points[:, :50, None], ops.gather(features, indices)], -1
+    )
+    real = mask[:, :50, None, None]
+    for name, params in variables["params"]["scale_0"].items():
+        before = variables["batch_stats"]["scale_0"][name]
+        norm = {
+            "params": params,
+            "batch_stats": {"mean": before["mean"], "var": before["variance"]},
+        }
+        x, after = nn.BatchNorm(False, momentum=0.9).apply(
+            norm, x @ params["kernel"], mask=real, mutable="batch_stats"
+        )
+        x = nn.relu(x)
+        expected = {"mean": after["batch_stats"]["mean"], "variance": after["batch_stats"]["var"]}
+        assert_close(statistics["batch_stats"]["scale_0"][name], expected)
+    assert_close(pooled, jnp.where(real, x, 0).max(axis=2))
+
+
+def test_the_kernels_with_narrow_vectors():
+    """Processors without AVX-512 get other code, and this compiles it on any machine."""
+    tests = (
+        f"{__file__}::test_training_agrees[three_layers]",
+        "tests/ops/test_sampling.py::test_matches_brute_force[kernel]",
+    )
+    assert "2 passed" in run_python("-m", "pytest", *tests, NUMBA_CPU_NAME="generic")

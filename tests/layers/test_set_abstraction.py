@@ -1,0 +1,117 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from pcnets import ops
+from pcnets.layers import Ball, MultiResolution, Nearest, PointSet, Scale, SetAbstraction, dilated
+from tests.helpers import assert_close, on_x_axis, random_clouds, shaken
+
+
+def run(layer, *inputs, **options):
+    variables = shaken(jax.jit(layer.init)(jax.random.key(0), *inputs))
+    return jax.jit(lambda: layer.apply(variables, *inputs, **options))()
+
+
+def group_at_zero(points, radius):
+    """The points that a layer gives the center at 0, seen through a grouping of our own."""
+    seen = []
+
+    def spy(points, centers, *, mask):
+        indices, valid = Ball(radius, 6)(points, centers, mask=mask)
+        seen.append(points[0, indices[0, jnp.abs(centers[0, :, 0]).argmin()], 0])
+        return indices, valid
+
+    SetAbstraction(8, (Scale(spy, (4,)),)).init(jax.random.key(0), points[None])
+    return sorted(seen[0].tolist())
+
+
+def test_a_full_ball_is_even_whatever_the_order():
+    line = on_x_axis(*np.linspace(-1, 1, 101))
+    group = group_at_zero(line, 1.1)
+    assert min(group) < -0.4 and max(group) > 0.4
+    assert group_at_zero(line[::-1], 1.1) == group
+    assert group_at_zero(line, 0.5) != group_at_zero(line, 1.0)
+
+
+def test_dilated_shells_tile_the_largest_ball():
+    shells = dilated([Ball(0.2, 8), Ball(0.4, 8), Ball(0.8, 8)])
+    assert [(shell.min_radius, shell.radius) for shell in shells] == [
+        (0, 0.2),
+        (0.2, 0.4),
+        (0.4, 0.8),
+    ]
+    line = on_x_axis(0, 0.1, 0.2, 0.3, 0.4, 0.7, 0.8)
+    found = [shell(line, line[:1], mask=None) for shell in shells]
+    assert [indices[valid].tolist() for indices, valid in found] == [[0, 1], [0, 2, 3], [0, 4, 5]]
+
+
+def test_scales_share_centers_and_join_their_features():
+    points, features = random_clouds(2, 60, 2), random_clouds(2, 60, 7)
+    layer = SetAbstraction(10, [Scale(Ball(0.3, 4), [8]), Scale(Nearest(100), [8, 5])])
+    cloud = run(layer, points, features)
+    assert cloud.features.shape == (2, 10, 13)
+    np.testing.assert_array_equal(
+        cloud.points, ops.gather(points, ops.farthest_point_sample(points, 10))
+    )
+
+
+def test_features_do_not_depend_on_position(path):
+    points = np.round(random_clouds(2, 60, 3) * 64) / 64  # So that moving them is exact.
+    layer = SetAbstraction(10, (Scale(Ball(0.5, 8), (16, 16)),))
+    with path():
+        assert_close(run(layer, points + 65536).features, run(layer, points).features, 1e-5)
+
+
+def test_a_users_grouping_may_leave_gaps_rubbish_and_empty_groups(path):
+    def every_other(points, centers, *, mask):
+        indices, valid = ops.nearest_neighbors(points, centers, k=4, mask=mask)
+        return jnp.repeat(indices, 2, -1).at[..., ::2].set(-(10**6)), jnp.repeat(valid, 2, -1).at[
+            ..., ::2
+        ].set(False).at[:, 0].set(False)
+
+    points = random_clouds(2, 30, 3)
+    with path():
+        gaps, plain = (
+            run(SetAbstraction(9, (Scale(grouping, (8, 8)),)), points).features
+            for grouping in (every_other, Nearest(4))
+        )
+    assert not gaps[:, 0].any()
+    assert_close(gaps[:, 1:], plain[:, 1:])
+
+
+def test_a_batch_of_filler_leaves_the_running_statistics_alone(path):
+    layer, points = SetAbstraction(4, (Scale(Ball(0.5, 4), (8, 8)),)), random_clouds(2, 9, 3)
+    variables = shaken(layer.init(jax.random.key(0), points))
+    with path():
+        cloud, after = layer.apply(
+            variables, points, mask=np.zeros((2, 9), bool), train=True, mutable="batch_stats"
+        )
+    assert not cloud.features.any()
+    assert_close(after["batch_stats"], variables["batch_stats"], 0)
+
+
+def test_multi_resolution_joins_its_two_branches():
+    first, second, direct = (
+        SetAbstraction(count, (Scale(Ball(radius, 8), (width,)),))
+        for count, radius, width in [(20, 0.4, 6), (5, 0.8, 7), (5, 0.8, 9)]
+    )
+    layer, points = MultiResolution((first, second), direct), random_clouds(2, 60, 3)
+    variables = shaken(layer.init(jax.random.key(0), points))
+    joined = layer.apply(variables, points).features
+
+    def alone(level, name, *inputs):
+        return level.apply({kind: tree[name] for kind, tree in variables.items()}, *inputs)
+
+    ordered = ops.gather(points, ops.canonical_order(points, 20))
+    cloud = alone(first, "levels_0", points)
+    assert joined.shape == (2, 5, 16)
+    for level, name, source, part in [
+        (second, "levels_1", cloud, joined[..., :7]),
+        (direct, "direct", PointSet.of(ordered), joined[..., 7:]),
+    ]:
+        own = {kind: tree[name] for kind, tree in variables.items()}
+        expected = level.apply(own, source, level.group(source)[1], train=False, method="abstract")
+        assert_close(part, expected.features)
+    with pytest.raises(ValueError, match="20 centers, but direct at 5"):
+        MultiResolution((first,), direct).init(jax.random.key(0), points)
