@@ -51,7 +51,7 @@ def test_fused_layers_agree_when_one_device_holds_only_filler(train):
         expected = outputs_statistics_gradients(layer, train, variables, *inputs())
     with devices.all_devices():
         arguments = layer, train, variables, *devices.shard(inputs())
-        assert not arguments[-1].addressable_shards[3].data.any()
+        assert not np.asarray(arguments[-1].addressable_shards[3].data).any()
         program = outputs_statistics_gradients.lower(*arguments).compile().as_text()
         found = jax.device_get(outputs_statistics_gradients(*arguments))
     assert "all-gather" not in program

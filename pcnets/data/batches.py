@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     @property
     def real(self) -> Bool[AnyArray, " b"]:
         """Which clouds are not filler."""
-        return self.mask.any(axis=1)
+        return self.mask.sum(axis=1) > 0
 
     def inputs(self) -> dict[str, Any]:
         """The arguments for a model."""
@@ -45,7 +45,7 @@ def training_batch(
     shapes: Shapes, items: Int[np.ndarray, " b"], size: int, num_points: int, seed: Sequence[int]
 ) -> Batch:
     """The items, filled up to `size`, each with its own draw of points."""
-    clouds = [shapes.draw(item, num_points, (*seed, item)) for item in items]
+    clouds = [shapes.draw(item, num_points, (*seed, item)) for item in items.tolist()]
     return _padded(clouds, shapes.labels[items], size, num_points)
 
 
@@ -56,7 +56,8 @@ def evaluation_batches(
     for start in range(0, len(shapes), size):
         items = np.arange(start, min(start + size, len(shapes)))
         draws = (
-            [shapes.draw(item, num_points, (vote,)) for item in items] for vote in range(votes)
+            [shapes.draw(item, num_points, (vote,)) for item in items.tolist()]
+            for vote in range(votes)
         )
         yield [_padded(clouds, shapes.labels[items], size, num_points) for clouds in draws]
 

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pcnets import progress, storage
 from pcnets.errors import UsageError, listed
@@ -43,7 +44,7 @@ def _fetch(archive: Archive) -> Path:
 
     failures = []
     for url, checksum in archive.checksums.items():
-        downloader = pooch.HTTPDownloader(True, 1 << 20, timeout=_CONNECT_AND_READ_SECONDS)
+        downloader: Any = pooch.HTTPDownloader(True, 1 << 20, timeout=_CONNECT_AND_READ_SECONDS)
         try:
             folder = storage.cache_dir("downloads")
             return Path(pooch.retrieve(url, checksum, archive.name, folder, downloader=downloader))

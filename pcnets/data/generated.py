@@ -9,7 +9,7 @@ from jaxtyping import Float
 from pcnets.data.source import Example, Source
 from pcnets.io import Cloud
 
-_POINTS, _ROUND = 512, 64
+_POINTS, _ROUND = 1024, 64
 _PER_KIND = {"train": 160, "test": 40}
 
 

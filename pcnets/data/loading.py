@@ -32,7 +32,7 @@ def load_training(settings: DataSettings) -> Splits:
     train, validation = _load(settings, source, "train"), None
     test = _load(settings, source, "test").labelled_by(train.classes)
     if len(train.classes) < 2:
-        raise UsageError(f"training needs two classes, but the data has only {train.classes[0]}")
+        raise UsageError(f"training needs two classes, but the data has only {train.classes}")
     if source.files.get("val"):
         validation = _load(settings, source, "val").labelled_by(train.classes)
     elif settings.validation:

@@ -41,7 +41,8 @@ def with_automatic_axes(function: Callable[..., Result], *arguments: Any) -> Res
     with jax.sharding.use_abstract_mesh(mesh):
         whole = jax.sharding.auto_axes(function, out_sharding=PartitionSpec())
         results = jax.tree.map(sharding_of, jax.eval_shape(whole, *arguments))
-        return jax.sharding.auto_axes(function, out_sharding=results)(*arguments)
+        split: Any = jax.sharding.auto_axes(function, out_sharding=results)
+        return split(*arguments)
 
 
 def varying_like(sources: Any, values: Result) -> Result:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from orbax.checkpoint import v1 as ocp
@@ -32,13 +31,13 @@ class Checkpoints:
         self._folder = folder.absolute()
         keep: Any = ocp.training.preservation_policies.LatestN(2)
         self._checkpointer = ocp.training.Checkpointer(
-            self._folder, preservation_policy=keep, cleanup_tmp_directories=True
+            str(self._folder), preservation_policy=keep, cleanup_tmp_directories=True
         )
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._checkpointer.close()
 
     def save(self, state: Any, position: Position) -> None:

@@ -11,10 +11,8 @@ from pcnets.errors import UsageError, listed
 def transferred(fresh: dict[str, Any], classes: tuple[str, ...], model: str) -> dict[str, Any]:
     """`fresh` with the values of a saved model. For other classes, the last layer stays fresh."""
     source = inference.load(model)
-    saved, variables = (
-        traverse_util.flatten_dict(source.variables),
-        traverse_util.flatten_dict(fresh),
-    )
+    saved: dict[Any, Any] = traverse_util.flatten_dict(source.variables)
+    variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
     wanted = [path for path in variables if source.classes == classes or "logits" not in path]
     misfits = [p for p in wanted if p not in saved or saved[p].shape != variables[p].shape]
     if misfits:

@@ -3,12 +3,16 @@
 The layouts are those of jaxlib's `include/xla/ffi/api/c_api.h`, counted in 8-byte words.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.native import call, fetch_add, pointer, symbol, words
+
+_with_item: Any = tuple_setitem  # Its signature in Python is not the one that kernels call.
 
 _FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT = 1, 2, 3
 _FRAME_INPUT_COUNT, _FRAME_INPUTS, _FRAME_OUTPUTS = 7, 9, 14
@@ -87,7 +91,7 @@ def operand(job_address: int, item: int, position: int, like: np.ndarray, size: 
 
     shape, stride = like.shape, size
     for axis in range(like.ndim):
-        shape = tuple_setitem(shape, axis, sizes[job[_BATCH_RANK] + axis])
+        shape = _with_item(shape, axis, sizes[job[_BATCH_RANK] + axis])
         stride *= shape[axis]
     address = buffer[_BUFFER_DATA]
     for axis in range(job[_BATCH_RANK] - 1, -1, -1):

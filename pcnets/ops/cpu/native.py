@@ -24,7 +24,7 @@ def pointer(_: Any, address: Type) -> Definition:
 
 
 @compiled
-def words(address: int) -> np.ndarray:
+def words(address: Any) -> np.ndarray:
     """A C struct or array as 8-byte words. Nothing checks the length."""
     return numba.carray(pointer(address), (1 << 32,), np.int64)
 

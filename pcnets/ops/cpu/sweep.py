@@ -1,6 +1,5 @@
 """One differentiable pass over the rows of an MLP: the JAX side of `mlp_kernels`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,8 +32,7 @@ class Sums(NamedTuple):
     gram: Float[Array, "width width"]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
-def sweep(
+def _sweep(
     per_point: PerPoint,
     per_center: PerCenter,
     hidden: Hidden,
@@ -125,6 +123,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     return d_per_point.sum(axis=1, keepdims=True), d_per_center, d_hidden, d_last, None
 
 
+sweep = jax.custom_vjp(_sweep, nondiff_argnums=(5,))
 sweep.defvjp(_forward, _backward)
 
 

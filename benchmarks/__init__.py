@@ -1,0 +1,1 @@
+"""Times pcnets beside baselines and peers: `python -m benchmarks --help`."""
