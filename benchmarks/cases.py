@@ -11,7 +11,9 @@ class Case(NamedTuple):
     contenders: list[Contender]
 
 
-def _operator(name: str, function: str, peers: dict[str, tuple[str, ...]]) -> Case:
+def _operator(
+    name: str, function: str, peers: dict[str, tuple[str, ...]], batch_size: int = 16
+) -> Case:
     contenders = [
         Contender("pcnets", f"ours.{function}", (False,)),
         Contender("plain JAX", f"ours.{function}", (True,)),
@@ -20,16 +22,16 @@ def _operator(name: str, function: str, peers: dict[str, tuple[str, ...]]) -> Ca
             for peer, needs in peers.items()
         ),
     ]
-    return Case(name, 16, contenders)
+    return Case(name, batch_size, contenders)
 
 
-def _network(name: str, model: str, train: bool) -> Case:
+def _network(name: str, model: str, train: bool, batch_size: int) -> Case:
     contenders = [
         Contender("pcnets", "ours.network", (False, model, train)),
         Contender("plain JAX", "ours.network", (True, model, train)),
-        Contender("PyTorch", "pytorch.network", (model, train), ("torch", "fpsample")),
+        Contender("PyTorch", "pytorch.network", (model, train), ("torch", "fpsample", "scipy")),
     ]
-    return Case(f"{name} {'training' if train else 'inference'}", 16, contenders)
+    return Case(f"{name} {'training' if train else 'inference'}", batch_size, contenders)
 
 
 _CLUSTER = {"torch-cluster": ("torch_cluster", "torch")}
@@ -38,5 +40,14 @@ CASES = [
     _operator("512 farthest points", "sample", {"fpsample": ("fpsample",), **_CLUSTER}),
     _operator("512 balls, r 0.2, k 32", "ball", {"SciPy": ("scipy",), **_CLUSTER}),
     _operator("512 x 16 nearest", "nearest", {"SciPy": ("scipy",), **_CLUSTER}),
-    *(_network(model.upper(), model, train) for model in ("ssg", "msg") for train in (False, True)),
+    _operator("kd-tree", "kdtree", {"SciPy": ("scipy",)}, 128),
+    *(
+        _network(name, model, train, batch_size)
+        for name, model, batch_size in (
+            ("SSG", "ssg", 16),
+            ("MSG", "msg", 16),
+            ("Kd-Net", "kdnet", 128),
+        )
+        for train in (False, True)
+    ),
 ]

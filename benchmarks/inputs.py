@@ -17,10 +17,11 @@ def device() -> tuple[str, str]:
 def clouds(data_dir: str | None, count: int) -> np.ndarray:
     """Test shapes of 1,024 points in the unit ball, in no particular point order."""
     from pcnets import data
+    from pcnets.data import transforms
 
-    shapes = data.load_test(
-        data.DataSettings(name="modelnet40" if data_dir else "shapes", dir=data_dir)
-    )
+    settings = data.DataSettings(name="modelnet40" if data_dir else "shapes", dir=data_dir)
+    shapes = data.load_test(settings)
     rng = np.random.default_rng(0)
     items = rng.choice(len(shapes), count, replace=count > len(shapes))
-    return np.stack([rng.permutation(shapes.draw(item, 1024, [0])) for item in items])
+    batch = transforms.normalize(data.evaluation_batch(shapes, items, count, settings, 0), "ball")
+    return np.stack([rng.permutation(cloud) for cloud in np.asarray(batch.points)])

@@ -27,6 +27,10 @@ def nearest(clouds: np.ndarray, _: str, plain: bool) -> Work:
     return _timed(plain, lambda p: ops.nearest_neighbors(p, p[:, :CENTERS], k=NEAREST_K), clouds)
 
 
+def kdtree(clouds: np.ndarray, _: str, plain: bool) -> Work:
+    return _timed(plain, ops.build_kdtree, clouds)
+
+
 def network(clouds: np.ndarray, _: str, plain: bool, name: str, train: bool) -> Work:
     """A forward pass, or the training loop's own step. Neither augments, as PyTorch's does not."""
     from pcnets import config, data

@@ -33,6 +33,12 @@ def scipy_nearest(clouds: np.ndarray, _: str) -> Work:
     return _each_cloud(clouds, lambda c: KDTree(c).query(c[:CENTERS], NEAREST_K))
 
 
+def scipy_kdtree(clouds: np.ndarray, _: str) -> Work:
+    from scipy.spatial import KDTree
+
+    return _each_cloud(clouds, lambda c: KDTree(c, leafsize=1).indices)
+
+
 def torch_cluster_sample(clouds: np.ndarray, device: str) -> Work:
     import torch_cluster
 

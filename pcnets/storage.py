@@ -1,9 +1,10 @@
 """Where caches live, and how a file or folder appears whole or not at all."""
 
+import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
@@ -23,15 +24,21 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     folder = cache_dir(kind) / key
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
-            partial = Path(f"{folder}.partial")
-            shutil.rmtree(partial, ignore_errors=True)  # Left by a process that was killed.
-            partial.mkdir()
-            try:
+            with scratch_folder(Path(f"{folder}.partial")) as partial:
                 build(partial)
                 partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+@contextlib.contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that is removed afterwards. The caller must hold a lock on its name."""
+    shutil.rmtree(path, ignore_errors=True)  # Left by a process that was killed.
+    path.mkdir()
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def identity(path: Path) -> tuple[str, int, int, int]:

@@ -10,6 +10,7 @@ import pcnets
 from pcnets import ops
 from pcnets.inference import devices
 from tests.helpers import TINY, assert_close, class_folders, on_x_axis, random_clouds, run_python
+from tests.layers import test_kd
 from tests.layers.test_fused_form import LAYERS, inputs, outputs_statistics_gradients, variables_for
 from tests.ops.test_transforms import neighborhoods
 
@@ -79,6 +80,19 @@ def test_training_gradients_in_a_users_own_mesh(style):
         fused = jax.jit(gradients)(*arguments)
         with ops.pure():
             assert_close(*jax.device_get([fused, jax.jit(gradients)(*arguments)]), 3e-4)
+
+
+def test_kd_layers_agree_when_one_device_holds_only_filler():
+    layer, arguments = test_kd.LAYERS["leaves"], test_kd.inputs(64)
+    variables = test_kd.variables_for(layer)
+    with ops.pure():
+        expected = test_kd.outputs_statistics_gradients(layer, True, variables, *arguments)
+    with devices.all_devices():
+        arguments = layer, True, variables, *devices.shard(arguments)
+        program = test_kd.outputs_statistics_gradients.lower(*arguments).compile().as_text()
+        found = jax.device_get(test_kd.outputs_statistics_gradients(*arguments))
+    assert "pcnets_merge_backward" in program and "all-gather" not in program
+    assert_close(found, expected, 3e-4)
 
 
 def test_a_run_matches_one_device(tmp_path):

@@ -41,6 +41,8 @@ def shaken(variables, seed=0):
     def shake(path, array):
         if path[-1].key == "kernel":
             return array
+        if path[-1].key == "batches":
+            return np.float32(100)
         noise = rng.normal(size=array.shape).astype(np.float32)
         if path[-1].key == "scale":
             return np.sign(noise) * (0.5 + abs(noise) / 2)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.helpers import run_python
-from tests.test_models import PARAMETER_COUNTS
+import pcnets
+from tests.helpers import random_clouds, run_python
+from tests.test_models import count_parameters
 
 
 def test_a_case_prints_a_row_for_each_contender():
@@ -13,10 +14,12 @@ def test_a_case_prints_a_row_for_each_contender():
     assert all(float(row[5].replace(",", "")) > 10 for row in rows)
 
 
-@pytest.mark.parametrize("name", ["ssg", "msg"])
+@pytest.mark.parametrize("name", ["ssg", "msg", "kdnet"])
 def test_the_pytorch_baseline_has_our_layers(name):
     pytest.importorskip("torch")
     from benchmarks import pytorch
 
     count = sum(array.numel() for array in pytorch.build(name).parameters())
-    assert count == PARAMETER_COUNTS[f"modelnet40_{name}"][1]
+    assert count == count_parameters(
+        pcnets.create_model(f"modelnet40_{name}"), random_clouds(1, 8, 3)
+    )

@@ -34,6 +34,12 @@ def test_files_extend_each_other_and_paths_are_relative_to_them(tmp_path):
     assert loaded.data.dir == str(tmp_path / "base/scans")
 
 
+def test_another_kind_of_model_or_task_sheds_the_old_kinds_settings():
+    loaded = load_experiment("shapes", {"model.name": "kdnet", "task.name": "retrieval"})
+    assert (loaded.model.tree, loaded.task.loss) == ("random", "histogram")
+    assert load_experiment(loaded, {"model.name": "ssg"}).model.dropout == 0.5
+
+
 def test_text_takes_its_settings_type():
     text = {"data.normals": "false", "train.learning_rate": "3e-4", "train.epochs": "2"}
     loaded = load_experiment("shapes", text)
@@ -52,6 +58,9 @@ def test_text_takes_its_settings_type():
         ("shapes", {"train.epoch": 1}, r"Did you mean train\.epochs\?"),
         ("shapes", {"epochs": 1}, r"Did you mean train\.epochs\?"),
         ("shapes", {"model.name": "msg_dialted"}, r"Did you mean msg_dilated\?"),
+        ("shapes", {"task.name": "retreival"}, r"Did you mean retrieval\?"),
+        ("shapes", {"model.tree": "fixed"}, r"unknown setting model\.tree"),
+        ("shapes", {"model.pool_rotations": True, "data.normals": True}, "must be false"),
         ("shapes", {"train.epochs": 0}, r"train\.epochs: .* 1, got 0"),
         ("shapes", {"train.epochs": "many"}, r"train\.epochs: .*'many'"),
         ("shapes", {"train.learning_rate": "nan"}, r"train\.learning_rate"),
@@ -68,7 +77,7 @@ def test_mistakes_are_named(name, settings, message):
     [
         ('extends = "it.toml"', "extends itself"),
         ("a = \n", "line 1"),
-        ("", "model: Field required"),
+        ("", "model.name is missing"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, text, message):

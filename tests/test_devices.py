@@ -17,8 +17,8 @@ def test_on_four_cpu_devices():
 def test_every_training_step_lowers_for_accelerators_without_cpu_kernels(name):
     experiment = config.load_experiment(name)
     learner = Learner(experiment, config.create_model(experiment), 10)
-    shape = 2, experiment.data.num_points
-    batch = Batch(np.zeros((*shape, 3), np.float32), np.ones(shape, bool), np.zeros(2, np.int32))
+    shape, axes = (2, experiment.data.num_points), 2 if "mnist" in name else 3
+    batch = Batch(np.zeros((*shape, axes), np.float32), np.ones(shape, bool), np.zeros(2, np.int32))
     state = jax.eval_shape(learner.initial_state, batch)
     traced = Learner.step.trace(learner, state, batch, np.int32(0))
     for platform in ("cuda", "tpu"):

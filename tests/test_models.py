@@ -32,7 +32,7 @@ def prepared(experiment):
     shapes = jax.eval_shape(model.init, KEY, random_clouds(1, 8, 3))
 
     def draw(array):
-        inputs = array.shape[-min(array.ndim, 2)]
+        inputs = array.shape[-2] if array.ndim > 1 else 1
         return rng.normal(0, inputs**-0.5, array.shape).astype(np.float32)
 
     return model, shaken(jax.tree.map(draw, shapes)), jax.jit(model.apply)

@@ -23,6 +23,8 @@ FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
     "model": (flags.DEFINE_string, None, "A finished run's folder, or its model.safetensors."),
     "votes": (flags.DEFINE_integer, None, "How many passes to average."),
     "num_points": (flags.DEFINE_integer, None, "Thins each cloud to this many points."),
+    "rotated": (flags.DEFINE_bool, None, "Gives each shape a fixed random orientation."),
+    "task": (flags.DEFINE_string, None, "Scores classification or retrieval (as it was trained)."),
     "json": (flags.DEFINE_bool, False, "Prints the result as JSON."),
 }
 
@@ -65,7 +67,13 @@ def _evaluate(given: flags.FlagValues) -> None:
         raise UsageError("evaluate needs --model, the folder of a finished run")
     _cache_compilations()
     predictor = pcnets.load(given.model)
-    metrics = predictor.evaluate(given.data_dir, votes=given.votes, num_points=given.num_points)
+    metrics = predictor.evaluate(
+        given.data_dir,
+        votes=given.votes,
+        num_points=given.num_points,
+        rotated=given.rotated,
+        task=given.task,
+    )
     _print_metrics(metrics, given.json)
 
 
@@ -93,7 +101,9 @@ COMMANDS = {
             "json",
         ),
     ),
-    "evaluate": Command(_evaluate, ("model", "data_dir", "votes", "num_points", "json")),
+    "evaluate": Command(
+        _evaluate, ("model", "data_dir", "votes", "num_points", "rotated", "task", "json")
+    ),
     "list": Command(_list, ()),
 }
 

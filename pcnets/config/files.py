@@ -8,7 +8,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from pcnets.config.schema import Experiment, flattened
+from pcnets.config.schema import Experiment, flattened, overridden
 from pcnets.data import DATASETS
 from pcnets.errors import UsageError, suggestion
 
@@ -32,7 +32,8 @@ def load_experiment(
     changes = _with_absolute_paths(flattened(settings or {}), Path.cwd())
     if isinstance(experiment, Experiment):
         return experiment.changed(changes)
-    return Experiment.from_settings(_read(_locate(os.fspath(experiment), Path.cwd()), ()) | changes)
+    in_file = _read(_locate(os.fspath(experiment), Path.cwd()), ())
+    return Experiment.from_settings(overridden(in_file, changes))
 
 
 def create_model(
@@ -69,7 +70,7 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     base = settings.pop("extends", None)
     inherited = _read(_locate(str(base), path.parent), (*extended_by, path)) if base else {}
     own = {"name": path.stem, "description": ""} | _with_absolute_paths(settings, path.parent)
-    return inherited | own
+    return overridden(inherited, own)
 
 
 def _with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """An experiment as frozen dataclasses, and its way to and from plain tables."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import pydantic
@@ -9,9 +9,14 @@ import tomli_w
 
 from pcnets.data import Augmentation, DataSettings
 from pcnets.errors import UsageError, listed, suggestion
-from pcnets.models import ModelSettings
+from pcnets.models import MODELS, ModelSettings
 from pcnets.settings import Amount, Count, Fraction, Positive, section
-from pcnets.tasks import Classification
+from pcnets.tasks import TASKS, Classification, Task
+
+_LABELS = {"name", "description"}
+# The sections whose `name` decides which other settings they have.
+_KINDS: dict[str, Mapping[str, Any]] = {"model": MODELS, "task": TASKS}
+_DEFAULT_KINDS = {"task": Classification.name}
 
 
 @section
@@ -35,6 +40,7 @@ class EvaluateSettings:
     """The `[evaluate]` section."""
 
     votes: Count = 1
+    rotated: bool = False
 
 
 @section
@@ -46,25 +52,36 @@ class Experiment:
     model: ModelSettings
     data: DataSettings
     augment: Augmentation = Augmentation()
-    task: Classification = Classification()
+    task: Task = Classification()
     train: TrainSettings
     evaluate: EvaluateSettings = EvaluateSettings()
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Experiment":
         """Builds one from values by dotted path. Text is converted to each setting's type."""
-        known = set(_paths(cls))
+        classes = _section_classes(settings)
+        known = _LABELS | {f"{part}.{key}" for part in classes for key in _keys(classes[part])}
         if unknown := [_unknown(path, known) for path in settings if path not in known]:
             raise UsageError("\n".join(unknown))
-        table: dict[str, Any] = {}
-        for path, value in settings.items():
-            part, _, key = path.rpartition(".")
-            (table.setdefault(part, {}) if part else table)[key] = value
-        try:
-            return cls(**table)
-        except pydantic.ValidationError as error:
-            problems = [_problem(problem) for problem in error.errors()]
-            raise UsageError(f"invalid settings:{listed(problems)}") from None
+        fields: dict[str, Any] = {key: str(settings.get(key, "")) for key in _LABELS}
+        problems = []
+        for part, schema in classes.items():
+            given = {
+                key: settings[path]
+                for key in _keys(schema)
+                if (path := f"{part}.{key}") in settings
+            }
+            try:
+                fields[part] = schema(**given)
+            except pydantic.ValidationError as error:
+                problems += [_problem(part, problem) for problem in error.errors()]
+        if problems:
+            raise UsageError(f"invalid settings:{listed(problems)}")
+        if fields["model"].pool_rotations and fields["data"].normals:
+            raise UsageError(
+                "model.pool_rotations turns points alone, so data.normals must be false"
+            )
+        return cls(**fields)
 
     def settings(self) -> dict[str, Any]:
         """Every value that is set, by dotted path."""
@@ -72,7 +89,7 @@ class Experiment:
 
     def changed(self, settings: Mapping[str, Any]) -> "Experiment":
         """A copy with other values, given by dotted path."""
-        return self.from_settings({**self.settings(), **settings})
+        return self.from_settings(overridden(self.settings(), settings))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self._table())
@@ -93,12 +110,33 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return values
 
 
-def _paths(schema: Any, prefix: str = "") -> Iterator[str]:
-    for field in dataclasses.fields(schema):
-        if dataclasses.is_dataclass(field.type):
-            yield from _paths(field.type, f"{prefix}{field.name}.")
-        else:
-            yield f"{prefix}{field.name}"
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings with changes. Another kind of model or task sheds the old kind's own settings."""
+    settings = {**base, **changes}
+    for part, kinds in _KINDS.items():
+        old, new = (
+            kinds.get(str(each.get(f"{part}.name", _DEFAULT_KINDS.get(part))))
+            for each in (base, settings)
+        )
+        for key in _keys(old) - _keys(new) if old and new else ():
+            if f"{part}.{key}" not in changes:
+                settings.pop(f"{part}.{key}", None)
+    return settings
+
+
+def _section_classes(settings: Mapping[str, Any]) -> dict[str, Any]:
+    classes = {f.name: f.type for f in dataclasses.fields(Experiment) if f.type is not str}
+    for part, kinds in _KINDS.items():
+        name = settings.get(f"{part}.name", _DEFAULT_KINDS.get(part))
+        if str(name) not in kinds:
+            problem = "is missing" if name is None else f"{name!r} is unknown"
+            raise UsageError(f"{part}.name {problem}. {suggestion(str(name), kinds)}")
+        classes[part] = kinds[str(name)]
+    return classes
+
+
+def _keys(schema: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(schema)}
 
 
 def _unknown(path: str, known: set[str]) -> str:
@@ -109,8 +147,8 @@ def _unknown(path: str, known: set[str]) -> str:
     return f"unknown setting {path}. {hint}"
 
 
-def _problem(problem: Any) -> str:
-    path, message = ".".join(map(str, problem["loc"])), problem["msg"]
+def _problem(part: str, problem: Any) -> str:
+    path, message = ".".join(map(str, (part, *problem["loc"]))), problem["msg"]
     if problem["type"] in ("missing", "value_error"):
         return f"{path}: {message.removeprefix('Value error, ')}"
     return f"{path}: {message}, got {problem['input']!r}"

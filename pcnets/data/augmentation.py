@@ -4,9 +4,11 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from pcnets.data.batches import Batch
+from pcnets.data.datasets import Normalization
+from pcnets.data.transforms import normalize, random_rotations, rotate, stretch
 from pcnets.settings import Amount, Fraction, Positive, section
 
 
@@ -17,6 +19,7 @@ class Augmentation:
     rotation: Literal["none", "upright", "any"] = "none"
     scale: tuple[Positive, Positive] = (1.0, 1.0)
     scale_per_axis: bool = True
+    refit: bool = False
     shift: Amount = 0.0
     jitter: Amount = 0.0
     input_dropout: Fraction = 0.0
@@ -25,50 +28,27 @@ class Augmentation:
         if self.scale[0] > self.scale[1]:
             raise ValueError(f"scale must be [lowest, highest], got {list(self.scale)}")
 
-    def __call__(self, batch: Batch, key: PRNGKeyArray) -> Batch:
+    def __call__(
+        self, batch: Batch, key: PRNGKeyArray, normalization: Normalization = "none"
+    ) -> Batch:
+        """Also normalises, after the rotation, as for a cloud that came in that orientation."""
         size, _, axes = batch.points.shape
         turning, scaling, shifting, jittering, dropping = jax.random.split(key, 5)
         if self.rotation != "none":
-            batch = rotate(batch, _rotations(turning, size, axes, self.rotation == "upright"))
+            upright = self.rotation == "upright"
+            batch = rotate(batch, random_rotations(turning, size, axes, upright=upright))
         shape = size, axes if self.scale_per_axis else 1
-        batch = stretch(batch, jax.random.uniform(scaling, shape, jnp.float32, *self.scale))
+        factors = jax.random.uniform(scaling, shape, jnp.float32, *self.scale)
+        if self.refit:
+            batch = normalize(stretch(batch, factors), normalization)
+        else:
+            batch = stretch(normalize(batch, normalization), factors)
         shifts = jax.random.uniform(shifting, (size, 1, axes), jnp.float32, -self.shift, self.shift)
         points = batch.points + shifts
         if self.jitter:
             points += self.jitter * jax.random.normal(jittering, points.shape, jnp.float32)
         batch = batch._replace(points=points)
         return _drop_points(batch, self.input_dropout, dropping) if self.input_dropout else batch
-
-
-def rotate(batch: Batch, rotations: Float[Array, "b d d"]) -> Batch:
-    """Turns each cloud, and its normals, by a matrix for column vectors."""
-    points, normals = jax.tree.map(
-        lambda vectors: jnp.einsum("bij,bnj->bni", rotations, vectors, precision="highest"),
-        (batch.points, batch.normals),
-    )
-    return batch._replace(points=points, normals=normals)
-
-
-def stretch(batch: Batch, factors: Float[Array, "b axes"]) -> Batch:
-    """Scales each axis. Normals shrink where points stretch, to stay at right angles to them."""
-    normals = batch.normals
-    if normals is not None:
-        normals = normals / factors[:, None]
-        normals /= jnp.maximum(jnp.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
-    return batch._replace(points=batch.points * factors[:, None], normals=normals)
-
-
-def _rotations(key: PRNGKeyArray, size: int, axes: int, upright: bool) -> Float[Array, "b d d"]:
-    turned = 2 if upright else axes
-    matrices = jax.random.orthogonal(key, turned, (size,), jnp.float32)
-    matrices = matrices.at[:, 0].multiply(
-        jnp.sign(jnp.linalg.det(matrices))[:, None]
-    )  # No mirrors.
-    return (
-        jnp.tile(jnp.eye(axes, dtype=jnp.float32), (size, 1, 1))
-        .at[:, :turned, :turned]
-        .set(matrices)
-    )
 
 
 def _drop_points(batch: Batch, most: float, key: PRNGKeyArray) -> Batch:

@@ -1,12 +1,13 @@
-"""Batches of one fixed shape, in an order that depends on the seed and the step alone."""
+"""Batches of one fixed shape, whose contents depend on the seed and the step alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from pcnets.data.datasets import DataSettings
 from pcnets.data.shapes import Shapes
 
 AnyArray = Array | np.ndarray
@@ -36,36 +37,36 @@ class Batch(NamedTuple):
         return {"points": self.points, "features": features, "mask": self.mask}
 
 
-def epoch_order(count: int, batch_size: int, seed: Sequence[int]) -> list[Int[np.ndarray, " b"]]:
-    """Every item once, in batches of nearly equal size, since a tiny one skews batch norm."""
-    return np.array_split(np.random.default_rng(seed).permutation(count), -(-count // batch_size))
-
-
 def training_batch(
-    shapes: Shapes, items: Int[np.ndarray, " b"], size: int, num_points: int, seed: Sequence[int]
+    shapes: Shapes,
+    items: Int[np.ndarray, " b"],
+    size: int,
+    settings: DataSettings,
+    seed: Sequence[int],
 ) -> Batch:
     """The items, filled up to `size`, each with its own draw of points."""
-    clouds = [shapes.draw(item, num_points, (*seed, item)) for item in items.tolist()]
-    return _padded(clouds, shapes.labels[items], size, num_points)
+    return _draw(shapes, items, size, settings, [(*seed, slot) for slot in range(len(items))])
 
 
-def evaluation_batches(
-    shapes: Shapes, size: int, num_points: int, votes: int
-) -> Iterator[list[Batch]]:
-    """Every item once, as a batch for each vote. A shape's draw does not depend on its place."""
-    for start in range(0, len(shapes), size):
-        items = np.arange(start, min(start + size, len(shapes)))
-        draws = (
-            [shapes.draw(item, num_points, (vote,)) for item in items.tolist()]
-            for vote in range(votes)
-        )
-        yield [_padded(clouds, shapes.labels[items], size, num_points) for clouds in draws]
+def evaluation_batch(
+    shapes: Shapes, items: Int[np.ndarray, " b"], size: int, settings: DataSettings, vote: int
+) -> Batch:
+    """Likewise, but a shape's draw depends on the vote alone, and not on its place."""
+    return _draw(shapes, items, size, settings, [(vote,)] * len(items))
 
 
-def _padded(clouds: Sequence[np.ndarray], labels: np.ndarray, size: int, num_points: int) -> Batch:
-    rows = np.zeros((size, num_points, clouds[0].shape[1]), np.float32)
-    mask = np.zeros((size, num_points), bool)
-    for slot, cloud in enumerate(clouds):
+def _draw(
+    shapes: Shapes,
+    items: np.ndarray,
+    size: int,
+    settings: DataSettings,
+    seeds: Sequence[Sequence[int]],
+) -> Batch:
+    count, axes = settings.num_points, shapes.items[0].points.shape[1]
+    rows = np.zeros((size, count, axes * (1 + settings.normals)), np.float32)
+    mask = np.zeros((size, count), bool)
+    for slot, (item, seed) in enumerate(zip(items.tolist(), seeds, strict=True)):
+        cloud = shapes.items[item].draw(count, seed, normals=settings.normals)
         rows[slot, : len(cloud)], mask[slot, : len(cloud)] = cloud, True
-    normals = rows[..., 3:] if rows.shape[-1] > 3 else None
-    return Batch(rows[..., :3], mask, np.pad(labels, (0, size - len(labels))), normals)
+    labels = np.pad(shapes.labels[items], (0, size - len(items)))
+    return Batch(rows[..., :axes], mask, labels, rows[..., axes:] if settings.normals else None)

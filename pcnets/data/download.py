@@ -1,11 +1,14 @@
-"""Fetches and unpacks a data set's archive, once, into the cache."""
+"""Fetches a data set's files into the cache, and opens zip files."""
 
+import contextlib
 import dataclasses
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from pcnets import progress, storage
 from pcnets.errors import UsageError, listed
@@ -14,54 +17,51 @@ _CONNECT_AND_READ_SECONDS = 4, 30
 
 
 @dataclasses.dataclass(frozen=True)
-class Archive:
-    """A zip file, with the checksum of the copy at each address. They are tried in order."""
+class Download:
+    """Files with their checksums, and the addresses to try for them, in order."""
 
-    name: str
+    addresses: tuple[str, ...]
     checksums: Mapping[str, str]
 
+    def fetch(self) -> Path:
+        """The one file, or the folder of several."""
+        folder = storage.cache_dir("downloads") / storage.digest(*self.checksums.values())
+        with filelock.FileLock(f"{folder}.lock"):
+            files = [self._fetch_file(name, folder) for name in self.checksums]
+        return files[0] if len(files) == 1 else folder
 
-def downloaded(archive: Archive) -> Path:
-    """The folder with the archive's contents."""
+    def _fetch_file(self, name: str, folder: Path) -> Path:
+        import pooch
+        import requests
 
-    def build(folder: Path) -> None:
-        file = _fetch(archive)
-        _extract(file, folder)
-        file.unlink()
-
-    return storage.cached_folder("downloads", Path(archive.name).stem, build)
-
-
-def unpacked(file: Path) -> Path:
-    """The folder with the contents of a zip file of the user's own."""
-    key = f"{file.stem}-{storage.digest(storage.identity(file))}"
-    return storage.cached_folder("unpacked", key, lambda folder: _extract(file, folder))
-
-
-def _fetch(archive: Archive) -> Path:
-    import pooch
-    import requests
-
-    failures = []
-    for url, checksum in archive.checksums.items():
+        checksum, failures = self.checksums[name], []
         downloader: Any = pooch.HTTPDownloader(True, 1 << 20, timeout=_CONNECT_AND_READ_SECONDS)
+        for url in (address + name for address in self.addresses):
+            try:
+                return Path(pooch.retrieve(url, checksum, name, folder, downloader=downloader))
+            except requests.RequestException as error:
+                failures.append(f"{url}: {type(error).__name__}")
+            except ValueError:
+                failures.append(f"{url}: the file does not have the checksum {checksum}")
+        place = "it or its unpacked folder" if len(self.checksums) == 1 else "their folder"
+        raise UsageError(
+            f"could not download {name}:{listed(failures)}\n"
+            f"Get {', '.join(self.checksums)} another way, and pass {place} as --data_dir."
+        )
+
+
+@contextlib.contextmanager
+def as_folder(path: Path) -> Iterator[Path]:
+    """A folder as it is, or a zip file unpacked for the time being."""
+    if path.is_dir():
+        yield path
+        return
+    folder = storage.cache_dir("unpacked") / storage.digest(path)
+    with filelock.FileLock(f"{folder}.lock"), storage.scratch_folder(folder):
+        progress.say(f"Unpacking {path}")
         try:
-            folder = storage.cache_dir("downloads")
-            return Path(pooch.retrieve(url, checksum, archive.name, folder, downloader=downloader))
-        except requests.RequestException as error:
-            failures.append(f"{url}: {type(error).__name__}")
-        except ValueError:
-            failures.append(f"{url}: the file does not have the checksum {checksum}")
-    raise UsageError(
-        f"could not download {archive.name}:{listed(failures)}\n"
-        f"Get that file another way, and pass it or its unpacked folder as --data_dir."
-    )
-
-
-def _extract(file: Path, folder: Path) -> None:
-    progress.say(f"Unpacking {file}")
-    try:
-        with zipfile.ZipFile(file) as archive:
-            archive.extractall(folder)  # Strips whatever would lead out of the folder.
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise UsageError(f"{file} is neither a folder nor a whole zip file: {error}") from error
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(folder)  # Strips whatever would lead out of the folder.
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise UsageError(f"{path} is neither a folder nor a whole zip file: {error}") from error
+        yield folder

@@ -15,6 +15,7 @@ class Example(NamedTuple):
 
     class_name: str
     cloud: Cloud
+    subclass: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

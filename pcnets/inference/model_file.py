@@ -27,7 +27,7 @@ def save(predictor: Predictor, path: Path) -> None:
     }
     flat = traverse_util.flatten_dict(predictor.variables, sep="/")
     # safetensors writes a view's memory as it lies, whatever its strides.
-    arrays = {str(name): np.ascontiguousarray(array) for name, array in flat.items()}
+    arrays = {str(name): np.asarray(array, order="C") for name, array in flat.items()}
     storage.write_whole(path, safetensors.numpy.save(arrays, {"pcnets": json.dumps(header)}))
 
 

@@ -9,14 +9,13 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from pcnets import data, progress
 from pcnets.config import Experiment, load_experiment
-from pcnets.data import Batch, Shapes
+from pcnets.data import Batch, Shapes, transforms
 from pcnets.errors import UsageError
 from pcnets.inference import devices
-from pcnets.tasks import Classification
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +37,25 @@ class Predictor:
         *,
         votes: int | None = None,
         num_points: int | None = None,
+        rotated: bool | None = None,
+        task: str | None = None,
     ) -> dict[str, float]:
-        """Scores the test split of a data set. What is not given is as in the experiment."""
-        changes = {"data.dir": data_dir, "evaluate.votes": votes, "data.num_points": num_points}
+        """Scores the test split of a data set. What is not given is as in the experiment.
+
+        Args:
+            data_dir: The data set's folder or zip file.
+            votes: How many passes to average.
+            num_points: Thins each cloud to this many points.
+            rotated: Gives each shape its own fixed, uniformly random orientation.
+            task: "classification" or "retrieval". Any classifier can be scored at both.
+        """
+        changes = {
+            "data.dir": data_dir,
+            "data.num_points": num_points,
+            "evaluate.votes": votes,
+            "evaluate.rotated": rotated,
+            "task.name": task,
+        }
         given = {path: value for path, value in changes.items() if value is not None}
         changed = dataclasses.replace(self, experiment=load_experiment(self.experiment, given))
         return changed.score(data.load_test(changed.experiment.data).labelled_by(self.classes))
@@ -48,30 +63,60 @@ class Predictor:
     def score(self, shapes: Shapes) -> dict[str, float]:
         """The task's metrics on shapes that are labelled by this model's classes."""
         with devices.all_devices():
-            return self.experiment.task.metrics(self._scored(shapes))
+            scores = jax.tree.map(lambda *parts: np.concatenate(parts), *self._batch_scores(shapes))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(scores)):
+            raise UsageError("the model's scores are not finite, so its weights have diverged")
+        return self.experiment.task.metrics(scores, shapes)
 
-    def _scored(self, shapes: Shapes) -> Iterator[tuple[Any, Batch]]:
-        experiment, votes = self.experiment, self.experiment.evaluate.votes
-        size = devices.padded_size(experiment.train.batch_size)
-        keys = [jax.random.key(vote) for vote in range(votes)] if votes > 1 else [None]
-        vote = functools.partial(
-            _vote, self.model, experiment.task, devices.replicate(self.variables)
+    def _batch_scores(self, shapes: Shapes) -> Iterator[Any]:
+        experiment, settings = self.experiment, self.experiment.evaluate
+        size, variables = (
+            devices.padded_size(experiment.train.batch_size),
+            devices.replicate(self.variables),
         )
+        keys = (
+            [jax.random.key(vote) for vote in range(settings.votes)]
+            if settings.votes > 1
+            else [None]
+        )
+        rotations = None
+        if settings.rotated:
+            axes = shapes.items[0].points.shape[1]
+            rotations = np.asarray(
+                transforms.random_rotations(jax.random.key(0), len(shapes) + size, axes)
+            )
+
         with progress.bar(None, "Evaluating", "clouds", total=len(shapes)) as bar:
-            for batches in data.evaluation_batches(shapes, size, experiment.data.num_points, votes):
-                cast = [vote(devices.shard(b), key) for b, key in zip(batches, keys, strict=True)]
-                scores = jax.tree.map(lambda *each: np.mean(each, axis=0), *jax.device_get(cast))
-                if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(scores)):
-                    raise UsageError(
-                        "the model's scores are not finite, so its weights have diverged"
+            for start in range(0, len(shapes), size):
+                items, votes = np.arange(len(shapes))[start : start + size], []
+                turns = None if rotations is None else rotations[start : start + size]
+                for vote, key in enumerate(keys):
+                    batch = data.evaluation_batch(shapes, items, size, experiment.data, vote)
+                    votes.append(
+                        _vote(
+                            self.model, experiment, variables, *devices.shard((batch, turns)), key
+                        )
                     )
-                yield scores, batches[0]
-                bar.update(int(batches[0].real.sum()))
+                yield _mean_of(jax.device_get(votes), len(items))
+                bar.update(len(items))
+
+
+def _mean_of(votes: list[Any], count: int) -> Any:
+    return jax.tree.map(lambda *each: np.mean(each, axis=0)[:count], *votes)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _vote(
-    model: nn.Module, task: Classification, variables: Any, batch: Batch, key: PRNGKeyArray | None
-) -> Array:
+    model: nn.Module,
+    experiment: Experiment,
+    variables: Any,
+    batch: Batch,
+    rotations: Float[Array, "b d d"] | None,
+    key: PRNGKeyArray | None,
+) -> Any:
+    if rotations is not None:
+        batch = transforms.rotate(batch, rotations)
+    inputs = transforms.normalize(batch, experiment.data.normalization).inputs()
     rngs = {} if key is None else {"sampling": key}
-    return task.scores(model.apply(variables, **batch.inputs(), rngs=rngs))  # pyright: ignore[reportArgumentType]
+    outputs: Any = model.apply(variables, **inputs, rngs=rngs, method=experiment.task.method)
+    return experiment.task.scores(outputs)

@@ -3,15 +3,16 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Float64, Real
+from jaxtyping import Float64, Int, Real
 
 
 @dataclasses.dataclass(frozen=True)
 class Cloud:
-    """Points in the file's own order, units and axes. Rows may hold NaN."""
+    """Points in the file's own order, units and axes. Rows may hold NaN. A mesh has `faces`."""
 
     points: Float64[np.ndarray, "n d"]
     normals: Float64[np.ndarray, "n 3"] | None = None
+    faces: Int[np.ndarray, "faces 3"] | None = None
 
     @classmethod
     def from_columns(cls, table: Real[np.ndarray, "n columns"]) -> "Cloud":

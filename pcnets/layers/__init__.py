@@ -2,6 +2,7 @@
 
 from pcnets.layers.grouping import Ball, Grouping, Nearest, dilated
 from pcnets.layers.heads import ClassifierHead
+from pcnets.layers.kd import KdMerge
 from pcnets.layers.level import Level
 from pcnets.layers.point_set import PointSet
 from pcnets.layers.set_abstraction import GroupAll, MultiResolution, Scale, SetAbstraction
@@ -11,6 +12,7 @@ __all__ = [
     "ClassifierHead",
     "GroupAll",
     "Grouping",
+    "KdMerge",
     "Level",
     "MultiResolution",
     "Nearest",

@@ -17,15 +17,18 @@ class DenseNorm(nn.Module):
 
     inputs: int
     width: int
+    num_kernels: int | None = None  # For a stack of kernels that share the norm.
 
     def setup(self) -> None:
         shape, dtype = (self.width,), jnp.float32
-        glorot = nn.initializers.glorot_uniform()
-        self.kernel = self.param("kernel", glorot, (self.inputs, self.width), dtype)
+        stack = (self.num_kernels,) if self.num_kernels else ()
+        glorot = nn.initializers.glorot_uniform(batch_axis=range(len(stack)))
+        self.kernel = self.param("kernel", glorot, (*stack, self.inputs, self.width), dtype)
         self.scale = self.param("scale", nn.initializers.ones, shape, dtype)
         self.bias = self.param("bias", nn.initializers.zeros, shape, dtype)
         self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape, dtype)
         self.variance = self.variable("batch_stats", "variance", jnp.ones, shape, dtype)
+        self.batches = self.variable("batch_stats", "batches", jnp.zeros, (), dtype)
 
     def __call__(
         self, x: Float[Array, "*rows inputs"], mask: Bool[Array, "*rows"], *, train: bool
@@ -43,7 +46,11 @@ class DenseNorm(nn.Module):
 
     def track(self, batch: Statistics, has_rows: Bool[Array, ""]) -> None:
         """Moves the running statistics toward a batch's, unless it held nothing but padding."""
-        if not self.is_initializing():
-            for running, measured in zip((self.mean, self.variance), batch, strict=True):
-                step = jnp.where(has_rows, (1 - _MOMENTUM) * (measured - running.value), 0)
-                running.value += step.astype(running.value.dtype)
+        if self.is_initializing():
+            return
+        # At first a plain mean, or the initial variance of 1 would drown small ones in short runs.
+        rate = has_rows * jnp.maximum(1 - _MOMENTUM, 1 / (self.batches.value + 1))
+        self.batches.value += has_rows
+        for running, measured in zip((self.mean, self.variance), batch, strict=True):
+            moved = (1 - rate) * running.value + rate * measured
+            running.value = moved.astype(running.value.dtype)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import flax.linen as nn
+import jax
 from jaxtyping import Array, Bool, Float
 
 from pcnets.layers.dense import DenseNorm
@@ -17,9 +18,17 @@ class ClassifierHead(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "*rows c"], mask: Bool[Array, "*rows"], *, train: bool = False
-    ) -> Float[Array, "*rows num_classes"]:
+        self,
+        x: Float[Array, "*rows c"],
+        mask: Bool[Array, "*rows"],
+        *,
+        train: bool = False,
+        probe: bool = False,
+    ) -> tuple[Float[Array, "*rows width"], Float[Array, "*rows num_classes"]]:
+        """The last hidden features, and the logits. A `probe` trains the last layer alone."""
+        features = x
         for depth, (width, rate) in enumerate(zip(self.widths, self.dropout, strict=True)):
-            x = DenseNorm(x.shape[-1], width, name=f"layer_{depth}")(x, mask, train=train)
-            x = nn.Dropout(rate, deterministic=not train)(x)
-        return nn.Dense(self.num_classes, name="logits")(x)
+            features = DenseNorm(x.shape[-1], width, name=f"layer_{depth}")(x, mask, train=train)
+            x = nn.Dropout(rate, deterministic=not train)(features)
+        last = nn.Dense(self.num_classes, name="logits")
+        return features, last(jax.lax.stop_gradient(x) if probe else x)

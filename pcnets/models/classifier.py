@@ -1,27 +1,56 @@
-"""A classifier made of levels: PointNet and every PointNet++."""
+"""Every classifier: an encoder that sums a cloud up in one vector, then a head."""
 
-from collections.abc import Sequence
+import abc
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
-from pcnets.layers import ClassifierHead, Level, PointSet
-from pcnets.layers.level import abstract_in_turn, group_in_turn, sampling_key
+from pcnets.layers import ClassifierHead, PointSet
+from pcnets.layers.level import sampling_key
+from pcnets.models import rotations
+
+
+class Encoder(nn.Module, abc.ABC):
+    """The part in which the families of networks differ."""
+
+    @abc.abstractmethod
+    def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Any:
+        """A pytree of all that follows from coordinates alone. It needs no parameters."""
+
+    @abc.abstractmethod
+    def __call__(self, cloud: PointSet, geometry: Any, *, train: bool) -> Float[Array, "b c"]:
+        """One vector for each cloud."""
+
+
+class Embedding(NamedTuple):
+    """What retrieval needs: a unit vector to compare by, and the class that it suggests."""
+
+    descriptors: Float[Array, "b width"]
+    logits: Float[Array, "b classes"]
 
 
 class Geometry(NamedTuple):
-    """All that a network derives from coordinates alone."""
+    """An encoder's geometry, with a mask of the shape that it was made for."""
 
-    order: Int[Array, "b n"] | None
-    groups: list[Any]
+    mask: Bool[Array, "b n"]
+    parts: Any
 
 
 class Classifier(nn.Module):
-    """Takes a cloud through `levels`, of which the last leaves one point, and then `head`."""
+    """Takes clouds in any order and of any size.
 
-    levels: Sequence[Level]
+    Attributes:
+        encoder: Sums up a cloud.
+        head: Turns that into logits.
+        pool_rotations: The encoder sees 20 fixed rotations, and the head their maximum.
+    """
+
+    encoder: Encoder
     head: ClassifierHead
+    pool_rotations: bool = False
 
     def __call__(
         self,
@@ -32,14 +61,23 @@ class Classifier(nn.Module):
         train: bool = False,
         geometry: Geometry | None = None,
     ) -> Float[Array, "b classes"]:
-        """Gives logits. Training needs a `dropout` key; `sampling` randomises the first center."""
-        if geometry is None:
-            geometry = self.geometry(points, features, mask, key=sampling_key(self))
-        cloud = _in_order(PointSet.of(points, features, mask), geometry.order)
-        whole = abstract_in_turn(self.levels, cloud, geometry.groups, train=train)
-        if whole.features is None or whole.features.shape[1] != 1:
-            raise ValueError("a classifier's last level must leave one point, as GroupAll does")
-        return self.head(whole.features[:, 0], whole.mask[:, 0], train=train)
+        """Gives logits. Training needs a `dropout` key; a `sampling` key randomises geometry."""
+        return self.head(*self._encode(points, features, mask, train, geometry), train=train)[1]
+
+    def embed(
+        self,
+        points: Real[ArrayLike, "b n d"],
+        features: Real[ArrayLike, "b n c"] | None = None,
+        mask: Bool[ArrayLike, "b n"] | None = None,
+        *,
+        train: bool = False,
+        geometry: Geometry | None = None,
+    ) -> Embedding:
+        """The last layer's input at unit length. A loss on these logits trains only that layer."""
+        encoded = self._encode(points, features, mask, train, geometry)
+        hidden, logits = self.head(*encoded, train=train, probe=True)
+        squared_length = jnp.sum(hidden**2, axis=-1, keepdims=True)
+        return Embedding(hidden * jax.lax.rsqrt(jnp.maximum(squared_length, 1e-12)), logits)
 
     @nn.nowrap
     def geometry(
@@ -49,15 +87,27 @@ class Classifier(nn.Module):
         mask: Bool[ArrayLike, "b n"] | None = None,
         *,
         key: PRNGKeyArray | None = None,
+        train: bool = False,
     ) -> Geometry:
-        """Samples and groups without parameters. Features only order coincident points."""
+        """Groups or trees, which need no parameters. Features only order coincident points."""
         cloud = PointSet.of(points, features, mask)
-        num_samples = max(level.num_samples() for level in self.levels)
-        order = cloud.canonical_order(num_samples, key) if num_samples else None
-        return Geometry(order, group_in_turn(self.levels, _in_order(cloud, order))[1])
+        return Geometry(cloud.mask, self.encoder.geometry(self._views(cloud), key, train=train))
 
+    @nn.nowrap
+    def _views(self, cloud: PointSet) -> PointSet:
+        return rotations.in_every_rotation(cloud) if self.pool_rotations else cloud
 
-def _in_order(cloud: PointSet, order: Int[Array, "b n"] | None) -> PointSet:
-    if order is not None and order.shape != cloud.mask.shape:
-        raise ValueError(f"geometry is for {order.shape} points, but got {cloud.mask.shape}")
-    return cloud if order is None else cloud.take(order)
+    def _encode(
+        self, points: Any, features: Any, mask: Any, train: bool, geometry: Geometry | None
+    ) -> tuple[Float[Array, "b c"], Bool[Array, " b"]]:
+        cloud = PointSet.of(points, features, mask)
+        if geometry is None:
+            geometry = self.geometry(*cloud, key=sampling_key(self), train=train)
+        if geometry.mask.shape != cloud.mask.shape:
+            raise ValueError(
+                f"geometry is for {geometry.mask.shape} points, not {cloud.mask.shape}"
+            )
+        views = self.encoder(self._views(cloud), geometry.parts, train=train)
+        if self.pool_rotations:
+            views = views.reshape(-1, rotations.COUNT, views.shape[-1]).max(axis=1)
+        return views, cloud.mask.any(axis=1)

@@ -13,12 +13,13 @@ from pcnets.layers import (
     dilated,
 )
 from pcnets.models.classifier import Classifier
+from pcnets.models.levels import LevelEncoder
 
 
 def vanilla(num_classes: int, dropout: float) -> Classifier:
     """PointNet without its transform networks."""
     head = ClassifierHead(num_classes, dropout=(0.0, dropout))
-    return Classifier((GroupAll((64, 64, 64, 128, 1024)),), head)
+    return Classifier(LevelEncoder((GroupAll((64, 64, 64, 128, 1024)),)), head)
 
 
 def single_scale(num_classes: int, dropout: float) -> Classifier:
@@ -76,4 +77,4 @@ def _one_scale(num_centers: int, ball: Ball, widths: tuple[int, ...]) -> SetAbst
 
 
 def _classifier(levels: tuple[Level, ...], num_classes: int, dropout: float) -> Classifier:
-    return Classifier(levels, ClassifierHead(num_classes, dropout=(dropout, dropout)))
+    return Classifier(LevelEncoder(levels), ClassifierHead(num_classes, dropout=(dropout, dropout)))

@@ -2,6 +2,7 @@
 
 from pcnets.layers import Ball, ClassifierHead, GroupAll, Scale, SetAbstraction
 from pcnets.models.classifier import Classifier
+from pcnets.models.levels import LevelEncoder
 
 
 def small(num_classes: int, dropout: float) -> Classifier:
@@ -11,4 +12,6 @@ def small(num_classes: int, dropout: float) -> Classifier:
         SetAbstraction(16, (Scale(Ball(0.7, k=16), (64, 128)),)),
         GroupAll((256,)),
     )
-    return Classifier(levels, ClassifierHead(num_classes, widths=(128,), dropout=(dropout,)))
+    return Classifier(
+        LevelEncoder(levels), ClassifierHead(num_classes, widths=(128,), dropout=(dropout,))
+    )

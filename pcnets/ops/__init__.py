@@ -6,11 +6,13 @@ cloud; the other rows may hold anything. A point that is not finite counts as ma
 
 from pcnets.ops.clouds import gather
 from pcnets.ops.dispatch import pure
+from pcnets.ops.kdtree import build_kdtree
 from pcnets.ops.neighbors import ball_query, nearest_neighbors
 from pcnets.ops.sampling import canonical_order, farthest_point_sample
 
 __all__ = [
     "ball_query",
+    "build_kdtree",
     "canonical_order",
     "farthest_point_sample",
     "gather",

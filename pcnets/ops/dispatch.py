@@ -31,3 +31,12 @@ def by_platform(
     if _pure.value or floats - {jnp.dtype(jnp.float32)}:
         return plain(*arguments)
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
+
+
+def differentiated_as(
+    plain: Callable[..., Result], cpu: Callable[..., Result]
+) -> Callable[..., Result]:
+    """`cpu` with the derivatives of `plain`, which has them in both modes and of every order."""
+    function = jax.custom_jvp(cpu)
+    function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return function

@@ -15,11 +15,15 @@ class Statistics(NamedTuple):
     mean: Float[Array, " width"]
     variance: Float[Array, " width"]
 
+    @classmethod
+    def of_moments(cls, mean: Array, mean_square: Array) -> "Statistics":
+        return cls(mean, jnp.maximum(mean_square - mean**2, 0))
+
 
 class Layer(NamedTuple):
     """One layer's parameters. Without `statistics` it is in training, and uses the batch's."""
 
-    kernel: Float[Array, "inputs width"]
+    kernel: Float[Array, "*axes inputs width"]
     scale: Float[Array, " width"]
     bias: Float[Array, " width"]
     statistics: Statistics | None
@@ -29,6 +33,11 @@ class Layer(NamedTuple):
         gain = self.scale * jax.lax.rsqrt(statistics.variance + EPSILON)
         return gain, self.bias - statistics.mean * gain
 
+    def statistics_for_input(self, mean: Array, covariance: Array) -> Statistics:
+        """Those of the product with the kernel, without computing that product."""
+        variance = jnp.sum(self.kernel * (covariance @ self.kernel), axis=0)
+        return Statistics(mean @ self.kernel, jnp.maximum(variance, 0))
+
     def activate(
         self, x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]
     ) -> tuple[Float[Array, "*rows width"], Statistics]:
@@ -36,6 +45,13 @@ class Layer(NamedTuple):
         statistics = self.statistics or _batch_statistics(x, weights)
         gain, shift = self.affine(statistics)
         return jax.nn.relu(x * gain + shift), statistics
+
+
+class Merge(NamedTuple):
+    """A level of Kd-Net: a kernel and a bias for each split axis, and one batch norm for all."""
+
+    layer: Layer
+    biases: Float[Array, "axes width"]
 
 
 def row_count(weights: Float[Array, "*rows"]) -> Float[Array, ""]:

@@ -1,7 +1,6 @@
 """The heart of set abstraction: an MLP over each group of points, then the group's maximum."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import pooling as cpu
-from pcnets.ops.dispatch import by_platform
+from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.mlp import Layer, Statistics
 from pcnets.ops.sharding import with_automatic_axes
 
@@ -65,7 +64,9 @@ def _pool_groups(
     if weights[0].size < len(layers[-1].kernel):
         return _pool(*arguments)
     training = layers[0].statistics is None
-    return by_platform(_pool, cpu.pool if training else _fused_inference, *arguments)
+    return by_platform(
+        _pool, cpu.pool if training else differentiated_as(_pool, cpu.pool), *arguments
+    )
 
 
 def _pool(
@@ -83,13 +84,3 @@ def _pool(
     pooled = x.max(axis=2, where=weights[..., None] > 0, initial=0)
     # In jax 0.10 a maximum on the CPU passes over NaN, which would hide bad features.
     return jnp.where(jnp.isnan(x.sum(axis=(2, 3)))[..., None], jnp.nan, pooled), used
-
-
-@jax.custom_jvp
-def _fused_inference(*arguments: Any) -> Pooled:
-    return cpu.pool(*arguments)
-
-
-@_fused_inference.defjvp
-def _differentiate_plainly(primals: Any, tangents: Any) -> tuple[Pooled, Pooled]:
-    return jax.jvp(_pool, primals, tangents)

@@ -80,10 +80,7 @@ def canonical_order(
     """
 
     def order(points: Array, mask: Array, features: Array | None) -> Int[Array, "b n"]:
-        keys = [sorting.rising_key(jnp.where(mask[..., None], points, jnp.inf))]
-        if features is not None:
-            keys.append(sorting.row_key(features)[..., None])
-        by_coordinates = sorting.order_by(jnp.concatenate(keys, axis=-1))
+        by_coordinates = sorting.by_coordinates(points, mask, features)
         points = gather(points, by_coordinates)
         mask = jnp.take_along_axis(mask, by_coordinates, axis=1)
 

@@ -11,11 +11,16 @@ from jaxtyping import Array
 Result = TypeVar("Result")
 
 
+def device_count() -> int:
+    """How many devices `on_each_device` spreads a batch over."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+
+
 def on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) -> Sequence[Array]:
     """Automatic axes: gives each device its share of a kernel's batch, where XLA would give all."""
     mesh = jax.sharding.get_abstract_mesh()
-    devices = math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
-    batch = max(len(array) for array in inputs)
+    devices, batch = device_count(), max(len(array) for array in inputs)
     if devices == 1 or batch % devices:
         return call(*inputs)
     shared = PartitionSpec(mesh.auto_axes)

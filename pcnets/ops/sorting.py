@@ -2,10 +2,21 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Real, UInt32
+from jaxtyping import Array, Bool, Float, Int, Real, UInt32
 
 from pcnets.ops.cpu import sorting as cpu
 from pcnets.ops.dispatch import by_platform
+from pcnets.ops.hashing import hashed
+
+
+def by_coordinates(
+    points: Float[Array, "b n d"], mask: Bool[Array, "b n"], features: Real[Array, "b n c"] | None
+) -> Int[Array, "b n"]:
+    """An order that forgets the one given: by coordinates, then by features, masked points last."""
+    keys = [rising_key(jnp.where(mask[..., None], points, jnp.inf))]
+    if features is not None:
+        keys.append(_row_key(features)[..., None])
+    return order_by(jnp.concatenate(keys, axis=-1))
 
 
 def order_by(keys: UInt32[Array, "b n keys"]) -> Int[Array, "b n"]:
@@ -27,12 +38,9 @@ def rising_key(values: Float[Array, "*batch c"]) -> UInt32[Array, "*batch keys"]
     return jnp.where(bits >> 31 == 1, ~bits, bits | jnp.uint32(1 << 31))
 
 
-def row_key(rows: Real[Array, "*batch c"]) -> UInt32[Array, "*batch"]:
+def _row_key(rows: Real[Array, "*batch c"]) -> UInt32[Array, "*batch"]:
     """A hash of each row, so that one key tells rows of any width apart."""
-    mixed = _bits(rows) + jnp.arange(rows.shape[-1], dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
-    for multiplier in (0x85EBCA6B, 0xC2B2AE35):
-        mixed = (mixed ^ mixed >> 15) * jnp.uint32(multiplier)
-    return jnp.sum(mixed ^ mixed >> 15, axis=-1, dtype=jnp.uint32)
+    return hashed(_bits(rows), rows.shape[-1]).sum(axis=-1, dtype=jnp.uint32)
 
 
 def _bits(values: Real[Array, "*shape"]) -> UInt32[Array, "*shape"]:

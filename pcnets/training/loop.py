@@ -84,13 +84,16 @@ class _Loop:
 
     def _order(self, epoch: int) -> list[np.ndarray]:
         recipe = self.experiment.train
-        return data.epoch_order(len(self.splits.train), recipe.batch_size, (recipe.seed, epoch))
+        return self.experiment.task.order(
+            self.splits.train, recipe.batch_size, (recipe.seed, epoch)
+        )
 
     def _batch(self, step: int) -> Batch:
         recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
-        size, num_points = devices.padded_size(recipe.batch_size), self.experiment.data.num_points
-        items = self.order(epoch)[index]
-        return data.training_batch(self.splits.train, items, size, num_points, (recipe.seed, step))
+        items, size = self.order(epoch)[index], devices.padded_size(recipe.batch_size)
+        return data.training_batch(
+            self.splits.train, items, size, self.experiment.data, (recipe.seed, step)
+        )
 
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)

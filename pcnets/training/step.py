@@ -43,17 +43,18 @@ class Learner:
         """The next state, and the task's figures. `loss` is NaN if the new state is not finite."""
         key = jax.random.fold_in(jax.random.key(self.experiment.train.seed), number)
         augmenting, dropout, sampling = jax.random.split(key, 3)
-        batch = self.experiment.augment(batch, augmenting)
+        batch = self.experiment.augment(batch, augmenting, self.experiment.data.normalization)
 
         def objective(params: Any) -> tuple[Array, Any]:
             outputs, statistics = self.model.apply(
                 {**state.variables, "params": params},
                 **batch.inputs(),
                 train=True,
+                method=self.experiment.task.method,
                 mutable=["batch_stats"],
                 rngs={"dropout": dropout, "sampling": sampling},
             )
-            figures = self.experiment.task.loss(outputs, batch)
+            figures = self.experiment.task.objective(outputs, batch)
             return figures["loss"], (figures, statistics)
 
         params = state.variables["params"]

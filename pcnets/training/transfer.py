@@ -9,16 +9,24 @@ from pcnets.errors import UsageError, listed
 
 
 def transferred(fresh: dict[str, Any], classes: tuple[str, ...], model: str) -> dict[str, Any]:
-    """`fresh` with the values of a saved model. For other classes, the last layer stays fresh."""
+    """`fresh` with the values of a saved model, whose encoder must fit.
+
+    A head of another shape stays fresh, and so does a last layer for other classes.
+    """
     source = inference.load(model)
     saved: dict[Any, Any] = traverse_util.flatten_dict(source.variables)
     variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
-    wanted = [path for path in variables if source.classes == classes or "logits" not in path]
-    misfits = [p for p in wanted if p not in saved or saved[p].shape != variables[p].shape]
-    if misfits:
+    shapes = [{path: array.shape for path, array in each.items()} for each in (saved, variables)]
+    misfits = sorted({path for path, _ in shapes[0].items() ^ shapes[1].items()})
+    if in_encoder := ["/".join(path) for path in misfits if "encoder" in path]:
         raise UsageError(
-            f"--init_from: {model} is another network ({source.experiment.model.name}), "
-            f"with nothing that fits:{listed(['/'.join(path) for path in misfits[:3]])}"
+            f"--init_from: {model} is another network ({source.experiment.model.name}). "
+            f"It differs in:{listed(in_encoder[:3])}"
         )
-    progress.say(f"Starting from {len(wanted)} of {len(variables)} arrays of {model}.")
-    return traverse_util.unflatten_dict(variables | {path: saved[path] for path in wanted})
+    if any("logits" not in path for path in misfits):
+        left_fresh = "head"
+    else:
+        left_fresh = None if source.classes == classes else "logits"
+    taken = {path: array for path, array in saved.items() if left_fresh not in path}
+    progress.say(f"Starting from {model}" + (f", but for its {left_fresh}." if left_fresh else "."))
+    return traverse_util.unflatten_dict(variables | taken)

@@ -11,7 +11,7 @@ import pytest
 
 from pcnets import UsageError, storage
 from pcnets.data import DATASETS, DataSettings, load_training
-from pcnets.data.download import Archive, unpacked
+from pcnets.data.download import Download, as_folder
 from tests.data.test_layouts import write_hdf5
 
 
@@ -26,7 +26,7 @@ def server(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever).start()
         checksum = hashlib.md5((tmp_path / "set.zip").read_bytes()).hexdigest()
-        yield f"http://127.0.0.1:{running.server_port}/set.zip", f"md5:{checksum}"
+        yield f"http://127.0.0.1:{running.server_port}/", f"md5:{checksum}"
         running.shutdown()
 
 
@@ -34,45 +34,62 @@ def server(tmp_path, monkeypatch):
 def refusing_address():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{reserved.getsockname()[1]}/set.zip"
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}/"
 
 
 @pytest.fixture
 def download(monkeypatch):
-    def load(checksums):
-        dataset = dataclasses.replace(DATASETS["modelnet40"], origin=Archive("set.zip", checksums))
-        monkeypatch.setitem(DATASETS, "modelnet40", dataset)
+    def load(addresses, checksum):
+        origin = Download(addresses, {"set.zip": checksum})
+        monkeypatch.setitem(
+            DATASETS, "modelnet40", dataclasses.replace(DATASETS["modelnet40"], origin=origin)
+        )
         return load_training(DataSettings(name="modelnet40"))
 
     return load
 
 
-def test_tries_each_address_and_then_needs_none(server, refusing_address, download):
-    url, checksum = server
-    first = download({refusing_address: checksum, f"{url}.gone": checksum, url: checksum})
+def files_in(kind):
+    return [path for path in storage.cache_dir(kind).rglob("*.*") if path.suffix != ".lock"]
+
+
+def test_tries_each_address_and_then_needs_neither_them_nor_the_file(
+    server, refusing_address, download
+):
+    address, checksum = server
+    first = download([refusing_address, f"{address}gone/", address], checksum)
     assert len(first.train) == 6
-    assert download({refusing_address: checksum}).fingerprint() == first.fingerprint()
+    assert not files_in("unpacked")
+    (archive,) = files_in("downloads")
+    archive.unlink()
+    assert download([refusing_address], checksum).fingerprint() == first.fingerprint()
 
 
 def test_a_wrong_file_is_not_kept(server, download):
     with pytest.raises(UsageError, match="does not have the checksum"):
-        download({server[0]: "md5:" + "0" * 32})
-    assert {path.suffix for path in storage.cache_dir("downloads").iterdir()} <= {".lock"}
+        download([server[0]], "md5:" + "0" * 32)
+    assert not files_in("downloads")
 
 
 def test_offline_it_names_the_file_and_the_flag(server, refusing_address, download):
     with pytest.raises(UsageError, match=r"(?s)set\.zip.*ConnectionError.*--data_dir"):
-        download({refusing_address: server[1]})
+        download([refusing_address], server[1])
+
+
+def test_several_files_come_as_a_folder(server, tmp_path):
+    shutil.copy(tmp_path / "set.zip", tmp_path / "other")
+    folder = Download([server[0]], {"set.zip": server[1], "other": server[1]}).fetch()
+    assert sorted(path.name for path in folder.iterdir()) == ["other", "set.zip"]
 
 
 def test_an_archive_stays_inside_its_folder(tmp_path):
     with zipfile.ZipFile(tmp_path / "odd.zip", "w") as archive:
         archive.writestr("../outside.txt", "text")
-    folder = unpacked(tmp_path / "odd.zip")
-    assert (folder / "outside.txt").exists() and not (folder.parent / "outside.txt").exists()
+    with as_folder(tmp_path / "odd.zip") as folder:
+        assert (folder / "outside.txt").exists() and not (folder.parent / "outside.txt").exists()
 
 
 def test_half_an_archive_is_refused(server, tmp_path):
     (tmp_path / "half.zip").write_bytes((tmp_path / "set.zip").read_bytes()[:999])
     with pytest.raises(UsageError, match=r"half\.zip is neither a folder nor a whole zip file"):
-        unpacked(tmp_path / "half.zip")
+        load_training(DataSettings(name="modelnet40", dir=str(tmp_path / "half.zip")))

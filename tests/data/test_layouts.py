@@ -68,15 +68,15 @@ def test_every_modelnet_layout_gives_the_same_upright_shapes(tmp_path, write):
         shapes = getattr(splits, split)
         assert shapes.labels.tolist() == LABELS[split]
         for item, (points, normals) in enumerate(zip(POINTS[split], NORMALS[split], strict=True)):
-            centered = points - points.mean(axis=0)
-            expected = np.hstack([centered / np.linalg.norm(centered, axis=1).max(), normals])
+            expected = np.hstack([points - points.mean(axis=0), normals])[
+                np.lexsort(points.T[::-1])
+            ]
             np.testing.assert_allclose(
-                shapes.draw(item, 99, [0]), expected[np.lexsort(points.T[::-1])], atol=1e-6
+                shapes.items[item].draw(99, [0], normals=True), expected, atol=1e-6
             )
 
     ten = load(tmp_path, "modelnet10")
     assert (ten.train.classes, ten.test.labels.tolist()) == (("chair", "night_stand"), [0, 1])
-    assert ten.train.draw(0, 99, [0]).shape == (20, 3)
 
 
 def test_scanobjectnn(tmp_path):
@@ -88,12 +88,13 @@ def test_scanobjectnn(tmp_path):
     for place in (tmp_path, folder.parent, folder):
         splits = load(place, "scanobjectnn")
         assert splits.train.classes == ("bag", "bed", "toilet")
-    np.testing.assert_array_equal(
-        splits.test.rows, load(write_folders(tmp_path / "plain")).test.rows
-    )
+    plain = load(write_folders(tmp_path / "plain"))
+    np.testing.assert_array_equal(splits.test.items[2].points, plain.test.items[2].points)
     with pytest.raises(UsageError, match=r"needs --data_dir.*h5_files\.zip"):
         load_training(DataSettings(name="scanobjectnn"))
-    with pytest.raises(UsageError, match=r"has no normals, but data\.normals is true"):
+    with pytest.raises(
+        UsageError, match=r"data\.normals is true, but 6 of the 6 train shapes have none"
+    ):
         load(folder, "scanobjectnn", normals=True)
 
 
@@ -156,7 +157,7 @@ def test_a_folder_that_cannot_be_used_says_why(tmp_path, damage, message):
 def test_colors_are_not_taken_for_normals(tmp_path):
     for path in write_folders(tmp_path).rglob("*.npy"):
         np.save(path, np.hstack([np.load(path)[:, :3], RNG.random((20, 3))]))
-    with pytest.raises(UsageError, match="has no normals"):
+    with pytest.raises(UsageError, match="shapes have none"):
         load(tmp_path, normals=True)
 
 
@@ -172,7 +173,7 @@ def test_real_resampled_files_stand_upright(real_data, tmp_path):
         "\n".join(p.stem for p in tmp_path.glob("set/*/*.txt"))
     )
     shapes = load_test(DataSettings(name="modelnet40", dir=str(tmp_path), normals=True))
-    airplane = shapes.draw(shapes.classes.index("airplane"), 10_000, [0])
+    airplane = shapes.items[shapes.classes.index("airplane")].draw(10_000, [0], normals=True)
     assert airplane.shape == (10_000, 6)
     assert np.ptp(airplane[:, :3], axis=0).argmin() == 2
     assert np.abs(airplane[:, 3:]).mean(axis=0).argmax() == 2  # Wings face up and down.

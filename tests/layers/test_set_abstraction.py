@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from pcnets import ops
-from pcnets.layers import Ball, MultiResolution, Nearest, PointSet, Scale, SetAbstraction, dilated
+from pcnets.layers import (
+    Ball,
+    GroupAll,
+    MultiResolution,
+    Nearest,
+    PointSet,
+    Scale,
+    SetAbstraction,
+    dilated,
+)
 from tests.helpers import assert_close, on_x_axis, random_clouds, shaken
 
 
@@ -89,6 +98,13 @@ def test_a_batch_of_filler_leaves_the_running_statistics_alone(path):
         )
     assert not cloud.features.any()
     assert_close(after["batch_stats"], variables["batch_stats"], 0)
+
+
+def test_running_statistics_owe_nothing_to_their_initial_values():
+    layer, points = GroupAll((4,)), random_clouds(2, 50, 3) / 100
+    variables = layer.init(jax.random.key(0), points)
+    trained, after = layer.apply(variables, points, train=True, mutable="batch_stats")
+    assert_close(layer.apply(variables | after, points).features, trained.features)
 
 
 def test_multi_resolution_joins_its_two_branches():

@@ -49,3 +49,18 @@ def by_distance(points, mask, query):
 def slots(hits, k):
     """A list of hits as `(indices, valid)`."""
     return (list(hits) + list(hits[:1] or [0]) * k)[:k], [slot < len(hits) for slot in range(k)]
+
+
+def kdtree(points, members, node=0, axes=None, given=None):
+    """Leaf order and `{node: axis}` by recursion, on the widest axes unless they are `given`."""
+    axes = {} if axes is None else axes
+    if len(members) == 1:
+        return members, axes
+    axis = axes[node] = np.ptp(points[members], axis=0).argmax() if given is None else given[node]
+    members, half = (
+        sorted(members, key=lambda i: (points[i, axis], *points[i], i)),
+        len(members) // 2,
+    )
+    left, _ = kdtree(points, members[:half], 2 * node + 1, axes, given)
+    right, _ = kdtree(points, members[half:], 2 * node + 2, axes, given)
+    return left + right, axes

@@ -16,7 +16,13 @@ def neighborhoods(points, queries):
         ops.ball_query(points, centers, radius=0.7, k=5),
         ops.nearest_neighbors(points, queries, k=3),
     )
-    return centers, ball, nearest, ops.canonical_order(points, 4)
+    return (
+        centers,
+        ball,
+        nearest,
+        ops.canonical_order(points, 4),
+        ops.build_kdtree(points[..., :32, :]),
+    )
 
 
 def one_by_one(points, queries):
@@ -44,7 +50,7 @@ def test_vmap_broadcasts_what_it_does_not_map():
 
 
 def test_an_empty_batch():
-    centers, (indices, _), _, order = neighborhoods(np.zeros((0, 40, 3)), np.zeros((0, 35, 3)))
+    centers, (indices, _), _, order, _ = neighborhoods(np.zeros((0, 40, 3)), np.zeros((0, 35, 3)))
     assert (centers.shape, indices.shape, order.shape) == ((0, 6, 3), (0, 6, 5), (0, 40))
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -104,6 +105,18 @@ def test_init_from_keeps_all_but_the_last_layer_for_new_classes(train, finished,
         train(tmp_path / "wrong", {"model.name": "pointnet"}, init_from=finished)
 
 
+@pytest.mark.parametrize("batch_size", [2, 32])
+def test_figures_do_not_depend_on_the_batch_size(finished, data_dir, batch_size):
+    predictor = pcnets.load(finished)
+    resized = dataclasses.replace(
+        predictor, experiment=predictor.experiment.changed({"train.batch_size": batch_size})
+    )
+    options = {"votes": 2, "rotated": True, "task": "retrieval"}
+    assert resized.evaluate(data_dir, **options) == pytest.approx(
+        predictor.evaluate(data_dir, **options)
+    )
+
+
 def test_evaluation_matches_classes_by_name(finished, data_dir, tmp_path):
     predictor, accuracies = pcnets.load(finished), []
     for name in predictor.classes:
@@ -134,7 +147,12 @@ def test_training_with_normals(train, tmp_path):
         np.save(path, np.hstack([points, points / np.linalg.norm(points, axis=1, keepdims=True)]))
     run = train(tmp_path / "run", {"data.normals": True}, data_dir=tmp_path / "data", epochs=1)
     assert (
-        len(pcnets.load(run).variables["params"]["levels_0"]["scale_0"]["layer_0"]["kernel"]) == 6
+        len(
+            pcnets.load(run).variables["params"]["encoder"]["levels_0"]["scale_0"]["layer_0"][
+                "kernel"
+            ]
+        )
+        == 6
     )
 
 

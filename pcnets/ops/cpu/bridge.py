@@ -1,5 +1,7 @@
 """Calls a Numba kernel from JAX, once for each item of a batch, on all of XLA's threads."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 
 import jax
@@ -46,6 +48,13 @@ def run(
         return sharding.varying_like(arrays, ffi_call(*arrays))
 
     return sharding.on_each_device(call, [jax.lax.stop_gradient(array) for array in inputs])
+
+
+def add_up(partial_sums: Array) -> Array:
+    """Sums over the first axis. XLA's own reduction is very slow for a few large terms."""
+    devices = math.gcd(sharding.device_count(), len(partial_sums))
+    by_device = partial_sums.reshape(devices, -1, *partial_sums.shape[1:])
+    return functools.reduce(jnp.add, jnp.unstack(by_device, axis=1)).sum(axis=0)
 
 
 def split_rows(array: Array, fill: float = 0) -> Array:

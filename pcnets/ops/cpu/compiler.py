@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba.extending
+import numpy as np
 from numba import types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -11,6 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Emitter = Callable[[Any, Any, Any, Any], Any]
 Definition = tuple[Any, Emitter]
 Type = types.Type
+
+# An index of this type spares the check for a negative one, which matters in the tightest loops.
+unsigned: Any = np.uint32
 
 
 def compiled(function: Function) -> Function:

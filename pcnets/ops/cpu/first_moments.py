@@ -10,7 +10,7 @@ from pcnets.ops.cpu import bridge
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.matmul import Matrix, clear
 from pcnets.ops.cpu.mlp_kernels import Indices, Weights
-from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store
+from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store
 from pcnets.ops.cpu.sweep import Groups, PerCenter, PerPoint
 
 
@@ -54,8 +54,8 @@ def _sum_rows(
                 value = load(per_point, indices[center, slot], column) - origin
                 weighted = splat(weights[center, slot]) * value
                 total, squares = total + weighted, multiply_add(weighted, value, squares)
-            store(sums, 0, column, load(sums, 0, column) + total)
-            store(sums, 1, column, load(sums, 1, column) + squares)
+            accumulate(sums, 0, column, total)
+            accumulate(sums, 1, column, squares)
 
 
 @compiled
@@ -78,6 +78,6 @@ def _sum_rows_backward(
                 if weight > 0:
                     value = load(per_point, point, column) - origin
                     gradient = splat(weight) * multiply_add(slope, value, d_total)
-                    store(d_per_point, point, column, load(d_per_point, point, column) + gradient)
+                    accumulate(d_per_point, point, column, gradient)
                     d_origin = d_origin - gradient
             store(d_per_center, center, column, d_origin)

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
-from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, where
+from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store, where
 
 Indices = Int32[np.ndarray, "centers k"]
 Weights = Float32[np.ndarray, "centers k"]
@@ -182,7 +182,7 @@ def _add_moments(
             value = weight * load(output, row, column)
             store(weighted, row, 0, value)
             running = running + value
-        store(total, 0, column, load(total, 0, column) + running)
+        accumulate(total, 0, column, running)
         end = column + LANES
         panel = gram[:end, column:end]
         multiply(panel, output[:rows, :end].T, weighted[:, :], panel, NO_FLOOR)
@@ -269,7 +269,7 @@ def _undo_relu(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: 
             gradient = where(load(output, row, column) > zero, load(d_output, row, column), zero)
             store(d_output, row, column, gradient)
             running = running + gradient
-        store(d_bias, 0, column, load(d_bias, 0, column) + running)
+        accumulate(d_bias, 0, column, running)
 
 
 @compiled
@@ -288,5 +288,5 @@ def _scatter(
         point = indices[center, block[SLOT, row]]
         for column in range(0, d_per_point.shape[1], LANES):
             gradient = where(load(first, row, column) > zero, load(d_first, row, column), zero)
-            store(d_per_point, point, column, load(d_per_point, point, column) + gradient)
+            accumulate(d_per_point, point, column, gradient)
             store(d_per_center, center, column, load(d_per_center, center, column) - gradient)

@@ -37,10 +37,7 @@ def pool(
 
     statistics = first.statistics
     if statistics is None:
-        total, squares = first_moments(per_point, per_center, groups)
-        statistics = Statistics(
-            total / count, jnp.maximum(squares / count - (total / count) ** 2, 0)
-        )
+        statistics = Statistics.of_moments(*first_moments(per_point, per_center, groups) / count)
     gain, shift = first.affine(statistics)
     per_point, per_center = per_point * gain, per_center * gain - shift
     used, folded = [statistics], []
@@ -76,9 +73,7 @@ def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Sta
         return layer.statistics
     assert sums is not None
     mean = sums.total / count
-    covariance = sums.gram / count - jnp.outer(mean, mean)
-    variance = jnp.sum(layer.kernel * (covariance @ layer.kernel), axis=0)
-    return Statistics(mean @ layer.kernel, jnp.maximum(variance, 0))
+    return layer.statistics_for_input(mean, sums.gram / count - jnp.outer(mean, mean))
 
 
 def _widened(array: Array, axes: int = 1) -> Array:

@@ -63,6 +63,17 @@ def store(_: Any, array: Type, row: Type, column: Type, vector: Type) -> Definit
 
 
 @instruction
+def accumulate(_: Any, array: Type, row: Type, column: Type, vector: Type) -> Definition:
+    """`array[row, column : column + LANES] += vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values)
+        builder.store(builder.fadd(builder.load(address, align=4), values[3]), address, align=4)
+
+    return types.none(array, types.intp, types.intp, vector), emit
+
+
+@instruction
 def splat(_: Any, value: Type) -> Definition:
     """A value in every lane. An integer keeps its bits, to be stored in an int32 array."""
 

@@ -5,13 +5,14 @@ import numpy as np
 from jaxtyping import Array, Int, Int32, UInt32
 
 from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled
+from pcnets.ops.cpu.compiler import compiled, unsigned
+from pcnets.ops.cpu.matmul import clear
 
 
 def order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
     """See `ops.sorting.order_by`."""
     indices = (keys.shape[-1:], jnp.int32)
-    return bridge.run(_radix_sort, [keys], [indices, indices, ((256,), jnp.int32)])[0]
+    return bridge.run(_radix_sort, [keys], [indices, indices, ((4, 256), jnp.uint32)])[0]
 
 
 @compiled
@@ -19,22 +20,31 @@ def _radix_sort(
     keys: UInt32[np.ndarray, "keys n"],
     order: Int32[np.ndarray, " n"],
     spare: Int32[np.ndarray, " n"],
-    starts: Int32[np.ndarray, " 256"],
+    starts: UInt32[np.ndarray, "4 256"],
 ) -> None:
     for index in range(len(order)):
         order[index] = index
     for position in range(len(keys) - 1, -1, -1):
         key = keys[position]
-        for shift in range(0, 32, 8):  # An even number of passes ends in the array it began with.
-            for digit in range(256):
-                starts[digit] = 0
-            for index in range(len(key)):
-                starts[key[index] >> shift & 255] += 1
+        clear(starts)
+        for index in range(len(key)):
+            for byte in range(4):
+                starts[byte, key[index] >> 8 * byte & 255] += 1
+        for byte in range(4):
             total = 0
             for digit in range(256):
-                starts[digit], total = total, total + starts[digit]
-            for index in order:
-                digit = key[index] >> shift & 255
-                spare[starts[digit]] = index
-                starts[digit] += 1
-            order, spare = spare, order
+                starts[byte, digit], total = total, total + starts[byte, digit]
+        for byte in range(0, 4, 2):
+            _deal(order, spare, key, starts, byte)
+            _deal(spare, order, key, starts, byte + 1)
+
+
+@compiled
+def _deal(
+    source: np.ndarray, target: np.ndarray, key: np.ndarray, starts: np.ndarray, byte: int
+) -> None:
+    for slot in range(len(source)):
+        index = source[slot]
+        digit = key[unsigned(index)] >> 8 * byte & 255
+        start = starts[byte, digit]
+        target[start], starts[byte, digit] = index, start + 1

@@ -1,0 +1,55 @@
+"""Changes of position, size and orientation, made on the device."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from pcnets.data.batches import AnyArray, Batch
+from pcnets.data.datasets import Normalization
+
+
+def normalize(batch: Batch, into: Normalization) -> Batch:
+    """Fits each cloud into the unit ball or the cube from -1 to 1, about its centroid."""
+    if into == "none":
+        return batch
+    real = batch.mask[..., None]
+    points = jnp.where(real, batch.points, 0)
+    centroids = points.sum(axis=1, keepdims=True) / jnp.maximum(real.sum(axis=1, keepdims=True), 1)
+    points = jnp.where(real, points - centroids, 0)
+    points = _divided(points, jnp.abs(points).max(axis=(1, 2)))  # First, or squares could overflow.
+    if into == "ball":
+        points = _divided(points, jnp.linalg.norm(points, axis=2).max(axis=1))
+    return batch._replace(points=points)
+
+
+def rotate(batch: Batch, rotations: Float[AnyArray, "b d d"]) -> Batch:
+    """Turns each cloud, and its normals, by a matrix for column vectors."""
+    points, normals = jax.tree.map(
+        lambda vectors: jnp.einsum("bij,bnj->bni", rotations, vectors, precision="highest"),
+        (batch.points, batch.normals),
+    )
+    return batch._replace(points=points, normals=normals)
+
+
+def stretch(batch: Batch, factors: Float[Array, "b axes"]) -> Batch:
+    """Scales each axis. Normals shrink where points stretch, to stay at right angles to them."""
+    normals = batch.normals
+    if normals is not None:
+        normals = normals / factors[:, None]
+        normals /= jnp.maximum(jnp.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
+    return batch._replace(points=batch.points * factors[:, None], normals=normals)
+
+
+def random_rotations(
+    key: PRNGKeyArray, count: int, axes: int, *, upright: bool = False
+) -> Float[Array, "count axes axes"]:
+    """Uniform over all orientations, or if `upright`, over those that keep z up."""
+    turned = 2 if upright else axes
+    matrices = jax.random.orthogonal(key, turned, (count,), jnp.float32)
+    mirrors = jnp.sign(jnp.linalg.det(matrices))
+    identities = jnp.tile(jnp.eye(axes, dtype=jnp.float32), (count, 1, 1))
+    return identities.at[:, :turned, :turned].set(matrices.at[:, 0].multiply(mirrors[:, None]))
+
+
+def _divided(points: Float[Array, "b n d"], sizes: Float[Array, " b"]) -> Float[Array, "b n d"]:
+    return points / jnp.where(sizes > 0, sizes, 1)[:, None, None]

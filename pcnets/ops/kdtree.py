@@ -1,0 +1,78 @@
+"""Balanced kd-trees, as Kd-Net uses them."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
+
+from pcnets.ops import sorting
+from pcnets.ops.clouds import checked, for_each_cloud, gather
+from pcnets.ops.cpu import kdtree as cpu
+from pcnets.ops.dispatch import by_platform
+from pcnets.ops.hashing import hashed
+
+Tree = tuple[Int[Array, "*batch n"], Int[Array, "*batch n-1"]]
+
+
+@jax.jit
+def build_kdtree(
+    points: Real[ArrayLike, "*batch n d"], *, key: PRNGKeyArray | None = None, gamma: float = 10.0
+) -> Tree:
+    """Splits each cloud into equal halves, again and again, down to single points.
+
+    A node is split along its widest axis, the first among equals. With a `key`, axis `a` is drawn
+    with a chance in proportion to `exp(gamma * extent[a] / sum(extent))`. Points that tie on the
+    axis are told apart by their other coordinates, so the order they come in does not matter.
+
+    Args:
+        points: Clouds whose size is a power of two. Points that are not finite count as zeros.
+        key: Randomises the axes, differently for each cloud.
+        gamma: Zero draws all axes alike, and large values approach the widest.
+
+    Returns:
+        The points' indices from the first leaf to the last, and the split axes in heap order:
+        the root, then each level from left to right.
+    """
+    points, mask = checked(points, None)
+
+    def build(points: Array, mask: Array) -> Tree:
+        by_coordinates = sorting.by_coordinates(points, mask, None)
+        order, axes = split_in_halves(gather(points, by_coordinates), key, gamma, alike=False)
+        return jnp.take_along_axis(by_coordinates, order, axis=1), axes
+
+    return for_each_cloud(build, points.shape[:-2], points, mask)
+
+
+def split_in_halves(
+    points: Float[Array, "b n d"], key: PRNGKeyArray | None, gamma: float, *, alike: bool
+) -> Tree:
+    """`build_kdtree` with ties going by index. If `alike`, all clouds get the same draws."""
+    batch, count, axes = points.shape
+    if count & (count - 1):
+        raise ValueError(f"a kd-tree needs a power of two of points, got {count}")
+    # Adding Gumbel noise to logits and taking the largest is a draw from their softmax.
+    if key is None:
+        noise, gamma = jnp.zeros((1, count - 1, axes), points.dtype), 1.0
+    else:
+        seeds = jax.random.bits(key, (1 if alike else batch, 1), jnp.uint32)
+        bits = hashed(seeds, (count - 1) * axes).reshape(len(seeds), count - 1, axes)
+        noise = -jnp.log(-jnp.log(((bits >> 9).astype(points.dtype) + 0.5) / (1 << 23)))
+    arguments = jax.lax.stop_gradient((points, noise, jnp.asarray(gamma, points.dtype)))
+    return by_platform(_split_in_halves, cpu.split_in_halves, *arguments)
+
+
+def _split_in_halves(
+    points: Float[Array, "b n d"], noise: Float[Array, "#b n-1 d"], gamma: Float[Array, ""]
+) -> Tree:
+    batch, count, _ = points.shape
+    order = jnp.broadcast_to(jnp.arange(count, dtype=jnp.int32), (batch, count))
+    chosen = [jnp.zeros((batch, 0), jnp.int32)]
+    for level in range(count.bit_length() - 1):
+        nodes = 1 << level
+        order = order.reshape(batch, nodes, count // nodes)
+        members = gather(points, order)
+        extents = jnp.ptp(members, axis=2)
+        draws = noise[:, nodes - 1 : 2 * nodes - 1] * extents.sum(axis=-1, keepdims=True)
+        chosen.append(jnp.argmax(gamma * extents + draws, axis=-1).astype(jnp.int32))
+        along = jnp.take_along_axis(members, chosen[-1][..., None, None], axis=-1)[..., 0]
+        _, order = jax.lax.sort((along, order), num_keys=2)
+    return order.reshape(batch, count), jnp.concatenate(chosen, axis=1)

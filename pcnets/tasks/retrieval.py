@@ -1,0 +1,76 @@
+"""Descriptors under which shapes of one class lie close together."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import jax
+import numpy as np
+import pydantic
+from jaxtyping import Array
+
+from pcnets.data import Batch, Shapes, orders
+from pcnets.errors import UsageError
+from pcnets.models import Embedding
+from pcnets.settings import Positive, section
+from pcnets.tasks import pair_losses, shrec_metrics
+from pcnets.tasks.classification import Classification, Figures, mean_over_classes
+
+AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
+
+
+@section
+class Retrieval:
+    """The `[task]` section for retrieval.
+
+    The classifier's last layer goes on learning beside the descriptors, without shaping them,
+    because the length of a query's list is the number of shapes predicted to share its class.
+    """
+
+    name: str = "retrieval"
+    loss: Literal["histogram", "contrastive", "triplet"] = "histogram"
+    bins: AtLeastTwo = 64
+    contrastive_margin: Positive = 1.0
+    triplet_margin: Positive = 0.2
+    per_class: AtLeastTwo = 8
+
+    method: ClassVar[str] = "embed"
+    headline: ClassVar[str] = "map"
+
+    def order(self, shapes: Shapes, batch_size: int, seed: Sequence[int]) -> orders.Order:
+        """The batches of an epoch."""
+        if batch_size < 4:
+            raise UsageError(
+                "retrieval needs a batch_size of 4 or more: two classes, two shapes each"
+            )
+        return orders.class_balanced(shapes.labels, batch_size, self.per_class, seed)
+
+    def objective(self, outputs: Embedding, batch: Batch) -> Figures:
+        """`loss` is the descriptors' loss plus the last layer's, whose gradients do not meet."""
+        pairs = pair_losses.Pairs.of(outputs.descriptors, batch.labels, batch.real)
+        match self.loss:
+            case "histogram":
+                loss = pair_losses.histogram(pairs, self.bins)
+            case "contrastive":
+                loss = pair_losses.contrastive(pairs, self.contrastive_margin)
+            case "triplet":
+                loss = pair_losses.triplet(pairs, self.triplet_margin)
+        probe = Classification().objective(outputs.logits, batch)
+        return {"loss": loss + probe["loss"], "pair_loss": loss, "accuracy": probe["accuracy"]}
+
+    def scores(self, outputs: Embedding) -> tuple[Array, Array]:
+        """What votes are averaged over: descriptors, and the chance of each class."""
+        return outputs.descriptors, jax.nn.softmax(outputs.logits)
+
+    def metrics(self, scores: tuple[np.ndarray, np.ndarray], shapes: Shapes) -> dict[str, float]:
+        """SHREC's metrics, averaged over queries and, as `macro_`, over classes."""
+        descriptors, predicted = scores[0], scores[1].argmax(axis=-1)
+        by_query = shrec_metrics.by_query(descriptors, predicted, shapes.labels, shapes.sublabels)
+        return {
+            "count": len(shapes),
+            **{name: float(values.mean()) for name, values in by_query.items()},
+            **{
+                f"macro_{name}": mean_over_classes(values, shapes.labels)
+                for name, values in by_query.items()
+            },
+            "accuracy": float(np.mean(predicted == shapes.labels)),
+        }

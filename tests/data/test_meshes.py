@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+from pcnets import UsageError, data, io
+from pcnets.data import DataSettings
+from pcnets.data.preprocessing import preprocess
+from tests.data.test_layouts import load
+
+TRIANGLE = "0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"
+# A floor of area 1/2, a face without area, and a wall of area 3/2.
+CORNERS = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 3], [9, 9, 9]], float)
+FACES = np.array([[0, 1, 2], [0, 0, 4], [0, 2, 3]])
+
+
+def read(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return io.read(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("fused.off", f"OFF3 1 0\n{TRIANGLE}"),
+        ("windows.OFF", f"\ufeffOFF\n# 9 9\n\n3 1 0\n{TRIANGLE}".replace("\n", "\r\n")),
+        ("latin.obj", b"# mod\xe8le\nmtllib gone.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"),
+        ("marked.obj", "\ufeffv 0 0 0\nv 1 0 0\nv 0 1 0\nf -3 -2 -1"),
+        ("textured.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvn 0 0 1\nf 1/1/1 2/1/1 3/1/1\n"),
+        ("tabs.obj", "v\t0\t0\t0\n  v\t1\t0\t0\nv\t0\t1\t0\nf\t1\t2\t3\n"),
+    ],
+)
+def test_one_triangle_as_people_save_it(tmp_path, name, content):
+    mesh = read(tmp_path, name, content)
+    assert mesh.points[mesh.faces].tolist() == [[[0, 0, 0], [1, 0, 0], [0, 1, 0]]]
+    assert len(mesh.points) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("cut.off", f"OFF\n3 2 0\n{TRIANGLE}", "after 4 of its 5"),
+        (
+            "cut_quads.off",
+            "OFF\n4 2 0\n0 0 0\n1 0 0\n1 1 0\n0 1 0\n4 0 1 2 3\n",
+            "after 5 of its 6",
+        ),
+        ("cut.obj", "v 0 0 0\nv 1 0 0\nv 0 1", "three coordinates"),
+        ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "from 1 to 3"),
+        ("beyond.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4", "from 1 to 3"),
+        ("empty.off", "", "OFF"),
+        ("empty.obj", "", "no vertices"),
+    ],
+)
+def test_a_broken_mesh_is_refused(tmp_path, name, content, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, name, content)
+
+
+def test_an_obj_file_of_several_objects_with_relative_indices(tmp_path):
+    part = "o part\nusemtl {0}\nv 0 0 {0}\nv 1 0 {0}\nv 1 1 {0}\nv 0 1 {0}\nf -4 -3 \\\n -2 -1\n"
+    mesh = read(tmp_path, "two.obj", part.format(5) + "v 9 9 9\n" + part.format(7))
+    assert len(mesh.points) == 9
+    assert sorted(mesh.points[mesh.faces][..., 2].tolist()) == [[5, 5, 5]] * 2 + [[7, 7, 7]] * 2
+
+
+def test_vertices_without_faces_are_a_cloud(tmp_path):
+    for name, content in (("a.obj", "v 0 0 0\nv 1 2 3\n"), ("a.off", "OFF\n2 0 0\n0 0 0\n1 2 3\n")):
+        cloud = read(tmp_path, name, content)
+        assert (cloud.points.tolist(), cloud.faces) == ([[0, 0, 0], [1, 2, 3]], None)
+
+
+def test_samples_follow_the_areas_and_are_uniform_within_a_face():
+    shape = preprocess(io.Cloud(CORNERS, faces=FACES), "z")
+    rows = shape.draw(100_000, [0], normals=True)
+    points, normals = rows[:, :3] - shape.points[0], rows[:, 3:]
+    on_floor = normals[:, 2] == 1
+    assert on_floor.mean() == pytest.approx(1 / 4, abs=0.005)
+    np.testing.assert_allclose(
+        normals[~on_floor], np.tile([1, 0, 0], ((~on_floor).sum(), 1)), atol=1e-6
+    )
+    x, y, z = points[on_floor].T
+    assert min(x.min(), y.min(), (1 - x - y).min()) > -1e-5 and np.abs(z).max() < 1e-5
+    corner_quarters = np.mean([x > 0.5, y > 0.5, x + y < 0.5], axis=1)
+    np.testing.assert_allclose(corner_quarters, 1 / 4, atol=0.01)
+
+
+def test_a_huge_triangle_gives_finite_samples_inside_it():
+    shape = preprocess(io.Cloud(CORNERS[:3] * 1e12, faces=FACES[:1]), "z")
+    rows = shape.draw(1000, [0], normals=True)
+    x, y, _ = ((rows[:, :3] - shape.points[0]) / 1e12).T
+    assert min(x.min(), y.min(), (1 - x - y).min()) > -1e-6
+    assert rows[:, 3:].tolist() == [[0, 0, 1]] * 1000
+
+
+def test_samples_do_not_depend_on_how_a_file_lists_its_mesh():
+    loose = CORNERS[np.roll(FACES[::-1], 1, axis=1)].reshape(-1, 3)
+    with_nan = io.Cloud(
+        np.vstack([loose, [[np.nan] * 3]]),
+        faces=np.vstack([np.arange(9).reshape(3, 3), [[0, 1, 9]]]),
+    )
+    first, second = (
+        preprocess(mesh, "z").draw(50, [0], normals=True)
+        for mesh in (io.Cloud(CORNERS, faces=FACES), with_nan)
+    )
+    np.testing.assert_array_equal(first, second)
+
+
+def test_a_mesh_without_area_is_refused():
+    with pytest.raises(UsageError, match="none with any area"):
+        preprocess(io.Cloud(CORNERS, faces=FACES[1:2]), "z")
+
+
+def test_real_meshes_are_parsed_once_and_drawn_afresh(real_data, monkeypatch):
+    splits = load(real_data("modelnet10_meshes"), "modelnet10")
+    monkeypatch.setitem(io.READERS, ".off", None)
+    again = load(real_data("modelnet10_meshes"), "modelnet10", normals=True, normalization="cube")
+    assert (len(splits.train), len(splits.test)) == (302, 100)
+    settings = DataSettings(name="modelnet10", normals=True)
+    first, second = (
+        data.training_batch(again.train, np.arange(302), 302, settings, (0, step))
+        for step in (0, 1)
+    )
+    assert first.mask.all() and (first.points != second.points).any(axis=(1, 2)).all()
+    np.testing.assert_allclose(np.linalg.norm(first.normals, axis=-1), 1, atol=1e-5)
