@@ -50,7 +50,7 @@ def _text(path: Path) -> str:
     return re.sub("#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
-def _parse(text: str, file_type: str, **options: bool) -> Cloud:
+def _parse(text: str, file_type: str, **options: Any) -> Cloud:
     import trimesh
 
     scene = trimesh.load_scene(io.StringIO(text), file_type, process=False, **options)
