@@ -10,12 +10,17 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from pcnets.errors import UsageError
+
 
 def cache_dir(kind: str) -> Path:
     """The folder for one kind of cached thing, private because some of it is compiled code."""
     root = os.environ.get("PCNETS_CACHE") or platformdirs.user_cache_dir("pcnets")
     folder = Path(root).expanduser().absolute() / kind
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make a cache ({error}); set PCNETS_CACHE to a folder") from error
     return folder
 
 
@@ -39,6 +44,11 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         yield path
     finally:
         shutil.rmtree(path, ignore_errors=True)
+
+
+def damaged(folder: Path) -> UsageError:
+    """The error for a cache that cannot be read."""
+    return UsageError(f"the cache {folder} is damaged; delete it to have it rebuilt")
 
 
 def identity(path: Path) -> tuple[str, int, int, int]:

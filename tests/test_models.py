@@ -118,6 +118,20 @@ def test_geometry_can_be_reused_and_a_sampling_key_changes_it():
     assert np.abs(votes[0] - votes[2]).max() > 1e-4
 
 
+def test_geometry_keeps_its_mask():
+    (model, variables, apply), points = prepared("shapes"), random_clouds(2, 200, 3)
+    mask = points[..., 0] > 0
+    reused = apply(variables, points, geometry=model.geometry(points, mask=mask))
+    assert_close(reused, apply(variables, points, mask=mask), 1e-6)
+    with pytest.raises(ValueError, match="made without a mask"):
+        apply(variables, points, mask=mask, geometry=model.geometry(points))
+
+
+def test_an_empty_batch():
+    _, variables, apply = prepared("shapes")
+    assert apply(variables, np.zeros((0, 20, 3))).shape == (0, 10)
+
+
 def test_inference_has_the_gradient_that_finite_differences_give():
     (model, variables, _), points = prepared("shapes"), random_clouds(1, 100, 3)
     geometry = model.geometry(points)

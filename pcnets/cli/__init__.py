@@ -32,7 +32,14 @@ def _run(arguments: Sequence[str]) -> None:
         print(_help([name] if named else list(COMMANDS)))
         return
     values = COMMANDS[name].flag_values()
-    if leftover := values(["pcnets", *arguments])[1:]:
+    try:
+        leftover = values(["pcnets", *arguments])[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = "Settings without a flag go in --set, as in --set train.learning_rate=0.01."
+        raise UsageError(f"{error}\n{hint}" if "set" in values else str(error)) from None
+    if empty := [flag for flag in values if values[flag].value == ""]:
+        raise UsageError(f"--{empty[0]} is empty")
+    if leftover:
         raise UsageError(f"unexpected argument {leftover[0]}; see `pcnets {name} --help`")
     COMMANDS[name].run(values)
 

@@ -13,7 +13,11 @@ from pcnets.errors import UsageError
 
 FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
     "experiment": (flags.DEFINE_string, "shapes", "A name from `list`, or a TOML file (shapes)."),
-    "data_dir": (flags.DEFINE_string, None, "The data set's folder or zip file (downloaded)."),
+    "data_dir": (
+        flags.DEFINE_string,
+        None,
+        "The data set's folder or zip file (the run's, or a download).",
+    ),
     "workdir": (flags.DEFINE_string, None, "The run's folder (runs/<experiment>)."),
     "epochs": (flags.DEFINE_integer, None, "How many epochs the schedule spans."),
     "batch_size": (flags.DEFINE_integer, None, "Clouds in a step, over all devices."),

@@ -56,6 +56,9 @@ def _locate(name: str, folder: Path) -> Path:
             raise UsageError(f"there is no experiment file {path}")
         return path.resolve()
     if name not in shipped():
+        for path in (folder / f"{name}.toml", folder / name / "config.toml"):
+            if path.is_file():
+                raise UsageError(f"unknown experiment {name}. Did you mean the file {path}?")
         raise UsageError(f"unknown experiment {name}. {suggestion(name, shipped())}")
     return shipped()[name]
 

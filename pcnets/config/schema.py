@@ -78,9 +78,7 @@ class Experiment:
         if problems:
             raise UsageError(f"invalid settings:{listed(problems)}")
         if fields["model"].pool_rotations and fields["data"].normals:
-            raise UsageError(
-                "model.pool_rotations turns points alone, so data.normals must be false"
-            )
+            raise UsageError("model.pool_rotations cannot turn normals: data.normals must be false")
         return cls(**fields)
 
     def settings(self) -> dict[str, Any]:
@@ -151,4 +149,6 @@ def _problem(part: str, problem: Any) -> str:
     path, message = ".".join(map(str, (part, *problem["loc"]))), problem["msg"]
     if problem["type"] in ("missing", "value_error"):
         return f"{path}: {message.removeprefix('Value error, ')}"
+    if problem["type"] == "tuple_type":
+        message = "Input should be a list, such as [0.8, 1.2]"
     return f"{path}: {message}, got {problem['input']!r}"

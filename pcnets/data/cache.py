@@ -12,7 +12,6 @@ from pcnets import progress, storage
 from pcnets.data.preprocessing import Shape
 from pcnets.data.shapes import Shapes
 from pcnets.data.source import Example
-from pcnets.errors import UsageError
 
 _FORMAT = 1  # Raise it when the files here, or what readers and preprocessing put in them, change.
 _DTYPES = np.float32, np.float32, np.int32, np.float32  # Of a shape's arrays.
@@ -28,7 +27,7 @@ def cached(key: object, prepare: Callable[[], Prepared]) -> Shapes:
         index = json.loads((folder / "index.json").read_text())
         items = _mapped(folder / "arrays", index["sizes"])
     except (FileNotFoundError, TypeError, ValueError) as error:
-        raise UsageError(f"the cache {folder} is damaged; delete it to have it rebuilt") from error
+        raise storage.damaged(folder) from error
     if index["not_finite"]:
         progress.say(f"Left out {index['not_finite']:,} points whose coordinates are not finite.")
     classes, labels = np.unique(index["classes"], return_inverse=True)

@@ -34,7 +34,11 @@ def load_training(settings: DataSettings) -> Splits:
     train, test, validation = _load(settings, "train", "test", "val")
     if len(train.classes) < 2:
         raise UsageError(f"training needs two classes, but the data has only {train.classes}")
+    if validation and settings.validation:
+        raise UsageError("the data has its own val split, so data.validation must be 0")
     if validation:
+        if missing := sorted(set(train.classes) - set(validation.classes)):
+            progress.say(f"The val split, which chooses the epoch, lacks {', '.join(missing)}.")
         validation = validation.labelled_by(train.classes)
     elif settings.validation:
         train, validation = _hold_out(train, settings.validation)

@@ -9,11 +9,11 @@ import safetensors.numpy
 from flax import traverse_util
 
 from pcnets import storage
-from pcnets.config import Experiment
+from pcnets.config import Experiment, load_experiment
 from pcnets.errors import UsageError
 from pcnets.inference.predictor import Predictor
 
-MODEL_FILE = "model.safetensors"
+MODEL_FILE, CONFIG_FILE = "model.safetensors", "config.toml"
 FORMAT_VERSION = 1
 
 
@@ -34,6 +34,7 @@ def save(predictor: Predictor, path: Path) -> None:
 def load(model: str | os.PathLike[str]) -> Predictor:
     """Opens the model in a finished run's folder, or a `model.safetensors` file."""
     path = Path(model).expanduser()
+    run_config = path / CONFIG_FILE
     if path.is_dir():
         path /= MODEL_FILE
     if not path.is_file():
@@ -47,5 +48,7 @@ def load(model: str | os.PathLike[str]) -> Predictor:
     if header["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{path} was saved by a newer pcnets; upgrade to open it")
     experiment = Experiment.from_settings(header["experiment"])
+    if run_config.is_file():  # Only the folder knows where the run's data lies.
+        experiment = experiment.changed({"data.dir": load_experiment(run_config).data.dir})
     variables = traverse_util.unflatten_dict(arrays, sep="/")
     return Predictor(experiment, tuple(header["classes"]), variables)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcnets.errors import UsageError
+from pcnets.io import polygons
 from pcnets.io.cloud import Cloud
 
 
@@ -27,22 +28,35 @@ def read_obj(path: Path) -> Cloud:
     if not all(1 <= corner <= len(vertices) for face in faces for corner in face):
         raise UsageError(f"has a face with a corner that is not from 1 to {len(vertices)}")
     lines = vertices + [f"f {' '.join(map(str, face))}" for face in faces]
-    return _parse("\n".join(lines), "obj", maintain_order=True)
+    cloud = _parse("\n".join(lines), "obj", maintain_order=True)
+    if all(len(face) == 3 for face in faces):
+        return cloud
+    return _with_polygons(cloud, [[corner - 1 for corner in face] for face in faces])
 
 
 def read_off(path: Path) -> Cloud:
     """Also reads ModelNet's files whose first two lines have run together."""
     text = _text(path)
-    counts = re.match(r"\s*C?OFF\s*(\d+)[ \t]+(\d+)", text)
+    counts = re.match(r"\s*C?OFF\s*(\d+)[ \t]+(\d+).*", text)
     if counts is None:
         raise UsageError("does not begin with OFF and the numbers of vertices and faces")
-    expected, found = (
-        int(counts[1]) + int(counts[2]),
-        len(re.findall(r"\n[ \t]*\S", text[counts.end() :])),
-    )
-    if found < expected:  # trimesh takes a file that was cut short for a smaller mesh.
-        raise UsageError(f"ends after {found} of its {expected} vertices and faces")
-    return _parse(text, "off")
+    first_face, end = int(counts[1]), int(counts[1]) + int(counts[2])
+    lines = re.findall(r"\S.*", text[counts.end() :])
+    # trimesh takes a file that was cut short for a smaller mesh.
+    if len(lines) < end:
+        raise UsageError(f"ends after {len(lines)} of its {end} vertices and faces")
+    faces = lines[first_face:end]
+    if faces and len(faces[-1].split()) <= int(faces[-1].split()[0]):
+        raise UsageError(f"ends within its last face: {faces[-1]}")
+    cloud = _parse(text, "off")
+    if all(face.startswith("3 ") for face in faces):
+        return cloud
+    rows = (face.split() for face in faces)
+    return _with_polygons(cloud, [list(map(int, rest[: int(size)])) for size, *rest in rows])
+
+
+def _with_polygons(cloud: Cloud, faces: list[list[int]]) -> Cloud:
+    return Cloud(cloud.points, faces=polygons.triangles(cloud.points, faces))
 
 
 def _text(path: Path) -> str:

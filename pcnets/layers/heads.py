@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pcnets.layers.dense import DenseNorm
 
 
 class ClassifierHead(nn.Module):
-    """Hidden layers, each followed by dropout at its own rate, then one logit for each class."""
+    """Hidden layers, each followed by dropout at one rate or its own, then the logits."""
 
     num_classes: int
     widths: Sequence[int] = (512, 256)
-    dropout: Sequence[float] = (0.5, 0.5)
+    dropout: float | Sequence[float] = 0.5
 
     @nn.compact
     def __call__(
@@ -26,8 +27,8 @@ class ClassifierHead(nn.Module):
         probe: bool = False,
     ) -> tuple[Float[Array, "*rows width"], Float[Array, "*rows num_classes"]]:
         """The last hidden features, and the logits. A `probe` trains the last layer alone."""
-        features = x
-        for depth, (width, rate) in enumerate(zip(self.widths, self.dropout, strict=True)):
+        features, rates = x, np.broadcast_to(self.dropout, len(self.widths)).tolist()
+        for depth, (width, rate) in enumerate(zip(self.widths, rates, strict=True)):
             features = DenseNorm(x.shape[-1], width, name=f"layer_{depth}")(x, mask, train=train)
             x = nn.Dropout(rate, deterministic=not train)(features)
         last = nn.Dense(self.num_classes, name="logits")

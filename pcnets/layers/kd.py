@@ -18,7 +18,7 @@ class KdMerge(nn.Module):
 
     Attributes:
         widths: Of each level's features, from the lowest up.
-        num_axes: How many sets of weights a level has. With 1, all axes share them.
+        num_axes: The tree's number of coordinates, or 1 for weights that all axes share.
         leaf_width: If given, Dense, norm and ReLU first embed each input node on its own.
     """
 

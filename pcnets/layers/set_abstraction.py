@@ -29,7 +29,7 @@ class SetAbstraction(Level):
     The MLP reads each point's offset from its center, then its features. The outputs of several
     scales are joined. A cloud with fewer than `num_centers` points uses them all.
 
-        SetAbstraction(512, [Scale(Ball(radius=0.2, k=32), widths=(64, 64, 128))])
+        SetAbstraction(512, (Scale(Ball(radius=0.2, k=32), widths=(64, 64, 128)),))
     """
 
     num_centers: int

@@ -4,6 +4,7 @@ import abc
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import flax.struct
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
@@ -32,11 +33,12 @@ class Embedding(NamedTuple):
     logits: Float[Array, "b classes"]
 
 
-class Geometry(NamedTuple):
-    """An encoder's geometry, with a mask of the shape that it was made for."""
+class Geometry(flax.struct.PyTreeNode):
+    """An encoder's geometry, with the mask and the batch shape that it was made for."""
 
-    mask: Bool[Array, "b n"]
     parts: Any
+    mask: Any
+    shape: tuple[int, ...] = flax.struct.field(pytree_node=False)
 
 
 class Classifier(nn.Module):
@@ -89,9 +91,10 @@ class Classifier(nn.Module):
         key: PRNGKeyArray | None = None,
         train: bool = False,
     ) -> Geometry:
-        """Groups or trees, which need no parameters. Features only order coincident points."""
+        """Groups or trees, which need no parameters. The result keeps the mask for `apply`."""
         cloud = PointSet.of(points, features, mask)
-        return Geometry(cloud.mask, self.encoder.geometry(self._views(cloud), key, train=train))
+        parts = self.encoder.geometry(self._views(cloud), key, train=train)
+        return Geometry(parts, mask, cloud.mask.shape)
 
     @nn.nowrap
     def _views(self, cloud: PointSet) -> PointSet:
@@ -100,13 +103,13 @@ class Classifier(nn.Module):
     def _encode(
         self, points: Any, features: Any, mask: Any, train: bool, geometry: Geometry | None
     ) -> tuple[Float[Array, "b c"], Bool[Array, " b"]]:
-        cloud = PointSet.of(points, features, mask)
         if geometry is None:
-            geometry = self.geometry(*cloud, key=sampling_key(self), train=train)
-        if geometry.mask.shape != cloud.mask.shape:
-            raise ValueError(
-                f"geometry is for {geometry.mask.shape} points, not {cloud.mask.shape}"
-            )
+            geometry = self.geometry(points, features, mask, key=sampling_key(self), train=train)
+        if geometry.shape != jnp.shape(points)[:2]:
+            raise ValueError(f"geometry is for {geometry.shape} points, not {jnp.shape(points)}")
+        if geometry.mask is None and mask is not None:
+            raise ValueError("this geometry was made without a mask; give it to `geometry` too")
+        cloud = PointSet.of(points, features, geometry.mask)
         views = self.encoder(self._views(cloud), geometry.parts, train=train)
         if self.pool_rotations:
             views = views.reshape(-1, rotations.COUNT, views.shape[-1]).max(axis=1)

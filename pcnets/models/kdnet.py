@@ -51,6 +51,8 @@ class KdEncoder(Encoder):
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Leaves:
         """Outside training all clouds get the same draws, so their place does not matter."""
+        if len(self.widths) > 16:  # `_even_ranks` would overflow.
+            raise ValueError(f"a Kd-Net has at most 15 levels, got {len(self.widths) - 1}")
         gamma = self.gamma or 0.0
         return _leaves(
             cloud,

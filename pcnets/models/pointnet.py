@@ -77,4 +77,4 @@ def _one_scale(num_centers: int, ball: Ball, widths: tuple[int, ...]) -> SetAbst
 
 
 def _classifier(levels: tuple[Level, ...], num_classes: int, dropout: float) -> Classifier:
-    return Classifier(LevelEncoder(levels), ClassifierHead(num_classes, dropout=(dropout, dropout)))
+    return Classifier(LevelEncoder(levels), ClassifierHead(num_classes, dropout=dropout))

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from pcnets.errors import UsageError
 from pcnets.layers import PointSet
 
 COUNT = 20
@@ -25,7 +26,7 @@ def in_every_rotation(cloud: PointSet) -> PointSet:
     """Each cloud `COUNT` times in a row, turned about the origin. Features do not turn."""
     batch, size, axes = cloud.points.shape
     if axes != 3:
-        raise ValueError(f"pooling over rotations needs 3 coordinates, got {axes}")
+        raise UsageError(f"pooling over rotations needs 3 coordinates, got {axes}")
     matrices = jnp.asarray(spread_rotations(), cloud.points.dtype)
     # A sum of products, not a matmul: a point must round alike wherever it lies in its cloud.
     points = sum(cloud.points[:, None, :, i, None] * matrices[:, None, :, i] for i in range(axes))

@@ -13,5 +13,5 @@ def small(num_classes: int, dropout: float) -> Classifier:
         GroupAll((256,)),
     )
     return Classifier(
-        LevelEncoder(levels), ClassifierHead(num_classes, widths=(128,), dropout=(dropout,))
+        LevelEncoder(levels), ClassifierHead(num_classes, widths=(128,), dropout=dropout)
     )

@@ -52,7 +52,7 @@ class KdNetSettings:
             self.repeat_noise,
         )
         hidden = (128,) if self.pool_rotations else ()  # Mixes what was pooled.
-        head = ClassifierHead(num_classes, hidden, dropout=(0.0,) * len(hidden))
+        head = ClassifierHead(num_classes, hidden, dropout=0.0)
         return Classifier(encoder, head, self.pool_rotations)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
@@ -52,6 +53,11 @@ def checked(
             )
         real &= mask
     return jnp.where(real[..., None], points, 0), real
+
+
+def is_known(value: Any) -> bool:
+    """Whether a value can be checked now, which it cannot while it is being traced."""
+    return not isinstance(value, jax.core.Tracer)
 
 
 def for_each_cloud(function: Callable[..., Result], batch: tuple[int, ...], *arrays: Any) -> Result:

@@ -30,6 +30,9 @@ def by_platform(
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
     if _pure.value or floats - {jnp.dtype(jnp.float32)}:
         return plain(*arguments)
+    if jax.default_backend() == "cpu":
+        # Outside jit, a gradient would allocate the activations of the form that does not run.
+        plain = jax.checkpoint(plain)
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
 
 

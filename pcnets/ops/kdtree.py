@@ -56,7 +56,7 @@ def split_in_halves(
         seeds = jax.random.bits(key, (1 if alike else batch, 1), jnp.uint32)
         bits = hashed(seeds, (count - 1) * axes).reshape(len(seeds), count - 1, axes)
         noise = -jnp.log(-jnp.log(((bits >> 9).astype(points.dtype) + 0.5) / (1 << 23)))
-    arguments = jax.lax.stop_gradient((points, noise, jnp.asarray(gamma, points.dtype)))
+    arguments = jax.lax.stop_gradient((points, noise, jnp.minimum(gamma, 1e6).astype(points.dtype)))
     return by_platform(_split_in_halves, cpu.split_in_halves, *arguments)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 EPSILON = 1e-5
 
@@ -16,8 +16,9 @@ class Statistics(NamedTuple):
     variance: Float[Array, " width"]
 
     @classmethod
-    def of_moments(cls, mean: Array, mean_square: Array) -> "Statistics":
-        return cls(mean, jnp.maximum(mean_square - mean**2, 0))
+    def of_moments(cls, mean: Array, mean_square: Array, *, about: Array) -> "Statistics":
+        """From moments about a typical value. About zero, a large mean drowns the variance."""
+        return cls(mean + about, jnp.maximum(mean_square - mean**2, 0))
 
 
 class Layer(NamedTuple):
@@ -57,6 +58,11 @@ class Merge(NamedTuple):
 def row_count(weights: Float[Array, "*rows"]) -> Float[Array, ""]:
     """What weighted sums are divided by. A batch of nothing but padding must stay finite."""
     return jnp.maximum(weights.sum(), 1)
+
+
+def typical_of(rows: Float[Array, "b c"], weights: Shaped[Array, " b"]) -> Float[Array, " c"]:
+    """A constant to take moments about."""
+    return jax.lax.stop_gradient((weights[:, None] * rows).sum(axis=0) / row_count(weights))
 
 
 def _batch_statistics(x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]) -> Statistics:

@@ -1,14 +1,13 @@
 """Ball query and nearest neighbors."""
 
 import functools
-import numbers
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from pcnets.ops.clouds import checked, for_each_cloud, squared_distances
+from pcnets.ops.clouds import checked, for_each_cloud, is_known, squared_distances
 from pcnets.ops.cpu import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
 
@@ -36,8 +35,9 @@ def ball_query(
         Indices into `points`, and which of them are valid. Spare slots repeat the first hit, or
         hold 0 in an empty ball, so gathering them is always safe.
     """
-    known = isinstance(radius, numbers.Real) and isinstance(min_radius, numbers.Real)
-    if known and not 0 <= min_radius < radius:
+    if jnp.ndim(radius) or jnp.ndim(min_radius):
+        raise ValueError("a radius is one number; use jax.vmap for one that differs by cloud")
+    if is_known(radius) and is_known(min_radius) and not 0 <= float(min_radius) < float(radius):
         raise ValueError(f"need 0 <= min_radius < radius, got {min_radius} and {radius}")
     return _search(
         _first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius

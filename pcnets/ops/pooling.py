@@ -61,7 +61,7 @@ def _pool_groups(
 
     arguments = per_point, per_center, indices, weights, layers
     # The fused form pays for each cloud with the square of a width, and gains with each row.
-    if weights[0].size < len(layers[-1].kernel):
+    if weights.shape[1] * weights.shape[2] < len(layers[-1].kernel):
         return _pool(*arguments)
     training = layers[0].statistics is None
     return by_platform(

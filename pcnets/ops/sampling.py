@@ -1,14 +1,14 @@
 """Farthest point sampling, and the order of a cloud's points that follows from it."""
 
 import functools
-import numbers
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets.ops import sorting
-from pcnets.ops.clouds import checked, for_each_cloud, gather, squared_distances
+from pcnets.ops.clouds import checked, for_each_cloud, gather, is_known, squared_distances
 from pcnets.ops.cpu import sampling as cpu
 from pcnets.ops.dispatch import by_platform
 
@@ -33,8 +33,10 @@ def farthest_point_sample(
         key: Without `start`, each cloud starts at a random real point. With neither, it starts
             at the point farthest from the center of its bounding box.
     """
-    if isinstance(start, numbers.Integral) and not 0 <= int(start) < jnp.shape(points)[-2]:
-        raise ValueError(f"start must index one of the {jnp.shape(points)[-2]} points, got {start}")
+    if start is not None and is_known(start):
+        count = jnp.shape(points)[-2]
+        if not np.all((np.asarray(start) >= 0) & (np.asarray(start) < count)):
+            raise ValueError(f"start must index one of the {count} points, got {start}")
     return _farthest_point_sample(points, num_samples, mask, start, key)
 
 

@@ -22,7 +22,7 @@ AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 class Retrieval:
     """The `[task]` section for retrieval.
 
-    The classifier's last layer goes on learning beside the descriptors, without shaping them,
+    The classifier's last layer goes on learning beside the descriptors, without a gradient to them,
     because the length of a query's list is the number of shapes predicted to share its class.
     """
 
@@ -45,7 +45,7 @@ class Retrieval:
         return orders.class_balanced(shapes.labels, batch_size, self.per_class, seed)
 
     def objective(self, outputs: Embedding, batch: Batch) -> Figures:
-        """`loss` is the descriptors' loss plus the last layer's, whose gradients do not meet."""
+        """`loss` is the descriptors' loss plus the last layer's, whose gradient stops there."""
         pairs = pair_losses.Pairs.of(outputs.descriptors, batch.labels, batch.real)
         match self.loss:
             case "histogram":

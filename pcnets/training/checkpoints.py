@@ -54,6 +54,8 @@ class Checkpoints:
             return None
         try:
             metadata: Any = self._checkpointer.metadata(latest.step).custom_metadata
+            if not metadata:  # Orbax only logs that it could not read them.
+                raise ValueError("its metadata is missing")
             return self._checkpointer.load(latest.step, template), Position(**metadata)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             raise UsageError(

@@ -11,7 +11,7 @@ import filelock
 from pcnets import storage
 from pcnets.config import Experiment, load_experiment
 from pcnets.errors import UsageError, listed
-from pcnets.inference import MODEL_FILE
+from pcnets.inference import CONFIG_FILE, MODEL_FILE
 
 FORMAT_VERSION = 1
 
@@ -25,7 +25,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints, self.model = path / "checkpoints", path / MODEL_FILE
-        self._config, self._identity = path / "config.toml", path / "run.json"
+        self._config, self._identity = path / CONFIG_FILE, path / "run.json"
         self._metrics, self._results = path / "metrics.jsonl", path / "results.json"
 
     def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
@@ -41,7 +41,7 @@ class RunFolder:
             return
         if identity["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{self.path} was made by a newer pcnets; upgrade to open it")
-        if not self._has_saved():
+        if not self.has_saved():
             return
         old, new = load_experiment(self._config).settings(), experiment.settings()
         differences = [
@@ -81,7 +81,7 @@ class RunFolder:
         return _read_json(self._results)
 
     def history(self) -> list[dict[str, float]]:
-        return [json.loads(line) for line in self._metrics.read_text().splitlines()]
+        return _read_json_lines(self._metrics)
 
     def write_results(self, results: dict[str, float]) -> None:
         _write_json_lines(self._results, [results])
@@ -89,15 +89,19 @@ class RunFolder:
     def write_history(self, history: Sequence[dict[str, float]]) -> None:
         _write_json_lines(self._metrics, history)
 
-    def _has_saved(self) -> bool:
-        return self.model.exists() or any(
-            path.name.isdigit() for path in self.checkpoints.glob("*")
-        )
+    def has_saved(self) -> bool:
+        steps = [path for path in self.checkpoints.glob("*") if path.name.isdigit()]
+        return bool(steps) or self.model.exists() or self._results.exists()
 
 
 def _read_json(path: Path) -> Any:
+    return _read_json_lines(path, whole=True)[0] if path.exists() else None
+
+
+def _read_json_lines(path: Path, *, whole: bool = False) -> list[Any]:
+    text = path.read_text() if path.exists() else ""
     try:
-        return json.loads(path.read_text()) if path.exists() else None
+        return [json.loads(line) for line in ([text] if whole else text.splitlines())]
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}") from error
 

@@ -27,6 +27,11 @@ def fit(experiment: Experiment, splits: Splits, folder: RunFolder) -> Predictor:
     Returns:
         The model of the epoch that did best on the validation split, or without one, of the last.
     """
+    progress.say(
+        f"Training {experiment.name} on {len(splits.train):,} shapes of "
+        f"{len(splits.train.classes)} classes, with {jax.device_count()} x "
+        f"{jax.devices()[0].device_kind}, in {folder.path}"
+    )
     with devices.all_devices(), Checkpoints(folder.checkpoints) as checkpoints:
         return _Loop(experiment, splits, folder, checkpoints).run()
 
@@ -98,10 +103,8 @@ class _Loop:
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
         sizes = [len(items) for items in self.order(done)]
-        total, initial = (
-            self.experiment.train.epochs * sum(sizes),
-            done * sum(sizes) + sum(sizes[:index]),
-        )
+        total = self.experiment.train.epochs * sum(sizes)
+        initial = done * sum(sizes) + sum(sizes[:index])
         return progress.bar(None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0)
 
     def _start_step(self) -> None:

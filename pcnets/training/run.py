@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from pcnets import data, inference, progress
 from pcnets.config import ExperimentLike, load_experiment
 from pcnets.training.folder import RunFolder
@@ -65,20 +63,18 @@ def train(
     given = {path: value for path, value in shorthands.items() if value is not None}
     loaded = load_experiment(experiment, {**(settings or {}), **given})
     folder = RunFolder(Path(workdir or Path("runs", loaded.name)).expanduser().absolute())
-    folder.check(loaded)  # Before a long download or read, not only after it.
+    # Mistakes are looked for before a long download or read, and not only after it.
+    folder.check(loaded)
+    if loaded.train.init_from and not folder.has_saved():
+        inference.load(loaded.train.init_from)
     splits = data.load_training(loaded.data)
 
     with folder.claimed(loaded, splits.fingerprint()):
         results = folder.results()
         if results is None:
-            progress.say(
-                f"Training {loaded.name} on {len(splits.train):,} shapes of "
-                f"{len(splits.train.classes)} classes, with {jax.device_count()} x "
-                f"{jax.devices()[0].device_kind}, in {folder.path}"
-            )
-            predictor = fit(loaded, splits, folder)
-            inference.save(predictor, folder.model)
-            results = predictor.score(splits.test)
+            if not folder.model.exists():
+                inference.save(fit(loaded, splits, folder), folder.model)
+            results = inference.load(folder.path).score(splits.test)
             folder.write_results(results)
         else:
             progress.say(f"The run in {folder.path} has already finished.")

@@ -145,6 +145,7 @@ def test_every_bad_file_is_listed_at_once(tmp_path):
             "<class>/{train,test}/<file>",
         ),
         (lambda root: [shutil.rmtree(root / name) for name in ("flat", "long")], "two classes"),
+        (lambda root: np.save(root / "loose.npy", np.ones((5, 3))), "loose.npy"),
         (shutil.rmtree, "does not exist"),
     ],
 )
@@ -152,6 +153,12 @@ def test_a_folder_that_cannot_be_used_says_why(tmp_path, damage, message):
     damage(class_folders(tmp_path / "data"))
     with pytest.raises(UsageError, match=message):
         load(tmp_path / "data")
+
+
+def test_a_folder_without_shapes_is_named(tmp_path, capsys):
+    (class_folders(tmp_path) / "photos" / "train").mkdir(parents=True)
+    assert len(load(tmp_path).train.classes) == 3
+    assert "photos is no class" in capsys.readouterr().err
 
 
 def test_colors_are_not_taken_for_normals(tmp_path):

@@ -46,6 +46,8 @@ def test_one_triangle_as_people_save_it(tmp_path, name, content):
         ("cut.obj", "v 0 0 0\nv 1 0 0\nv 0 1", "three coordinates"),
         ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "from 1 to 3"),
         ("beyond.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4", "from 1 to 3"),
+        ("cut_face.off", f"OFF\n3 2 0\n{TRIANGLE}3 0 1", "within its last face"),
+        ("cut_face.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "fewer than three"),
         ("empty.off", "", "OFF"),
         ("empty.obj", "", "no vertices"),
     ],
@@ -60,6 +62,20 @@ def test_an_obj_file_of_several_objects_with_relative_indices(tmp_path):
     mesh = read(tmp_path, "two.obj", part.format(5) + "v 9 9 9\n" + part.format(7))
     assert len(mesh.points) == 9
     assert sorted(mesh.points[mesh.faces][..., 2].tolist()) == [[5, 5, 5]] * 2 + [[7, 7, 7]] * 2
+
+
+@pytest.mark.parametrize("kind", ["obj", "off"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_concave_face_keeps_its_area_and_its_side(tmp_path, kind, way):
+    outline = [(2, 1), (1, 1), (1, 2), (0, 2), (0, 0), (2, 0)][::way]
+    lines = {
+        "obj": [*(f"v {x} {y} 0" for x, y in outline), "f 1 2 3 4 5 6"],
+        "off": ["OFF", "6 1 0", *(f"{x} {y} 0" for x, y in outline), "6 0 1 2 3 4 5 0.5 0.5 0.5"],
+    }
+    mesh = read(tmp_path, f"l.{kind}", "\n".join(lines[kind]))
+    a, b, c = mesh.points[mesh.faces].swapaxes(0, 1)
+    areas = way * np.cross(b - a, c - a)[:, 2] / 2
+    assert areas.min() >= 0 and areas.sum() == 3
 
 
 def test_vertices_without_faces_are_a_cloud(tmp_path):

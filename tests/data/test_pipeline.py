@@ -85,6 +85,8 @@ def test_validation_is_a_part_of_each_class_or_the_datas_own(tmp_path):
     assert len({shape.points.tobytes() for shape in both}) == len(both) == 21
     own = load(class_folders(tmp_path / "b", {"train": 2, "val": 1, "test": 1}))
     assert (len(own.train), len(own.validation)) == (6, 3)
+    with pytest.raises(UsageError, match="its own val split"):
+        load(tmp_path / "b", validation=0.5)
 
 
 def test_an_epoch_has_every_item_once_and_no_tiny_batch():

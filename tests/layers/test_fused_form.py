@@ -71,6 +71,15 @@ def test_training_agrees(name):
         assert_close(fused, outputs_statistics_gradients(*arguments), 3e-4)
 
 
+@pytest.mark.parametrize("name", ["three_layers", "five_layers"])
+def test_training_agrees_on_features_far_from_zero(name):
+    points, features, mask = inputs()
+    arguments = LAYERS[name], True, variables_for(LAYERS[name]), points, features + 1000, mask
+    fused = outputs_statistics_gradients(*arguments)[0]
+    with ops.pure():
+        assert_close(fused, outputs_statistics_gradients(*arguments)[0], 2e-3)
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_inference_agrees(name):
     apply, arguments = jax.jit(LAYERS[name].apply), (variables_for(LAYERS[name]), *inputs())
@@ -155,7 +164,7 @@ def test_agrees_with_the_papers_formulation_in_flax(path):
         )
         x = nn.relu(x)
         expected = {"mean": after["batch_stats"]["mean"], "variance": after["batch_stats"]["var"]}
-        assert_close(statistics["batch_stats"]["scale_0"][name], expected)
+        assert_close(statistics["batch_stats"]["scale_0"][name], expected | {"batches": 101})
     assert_close(pooled, jnp.where(real, x, 0).max(axis=2))
 
 

@@ -61,6 +61,14 @@ def test_the_fused_form_agrees_in_training(name, count):
         assert_close(fused, outputs_statistics_gradients(*arguments), 3e-4)
 
 
+def test_the_fused_form_agrees_on_features_far_from_zero():
+    layer, (nodes, axes, mask) = LAYERS["one_level"], inputs()
+    arguments = layer, True, variables_for(layer), nodes + 1000, 0 * axes, mask
+    fused = outputs_statistics_gradients(*arguments)[0]
+    with ops.pure():
+        assert_close(fused, outputs_statistics_gradients(*arguments)[0], 2e-3)
+
+
 def test_inference_matches_recursion_with_gathered_weights(path):
     layer, (nodes, axes, mask) = LAYERS["leaves"], inputs(16)
     variables = jax.device_get(variables_for(layer))

@@ -70,6 +70,13 @@ def test_both_forms_draw_the_same_tree():
     chex.assert_trees_all_equal(ops.build_kdtree(points, key=KEY), expected)
 
 
+def test_an_infinite_gamma_takes_the_widest_axis():
+    points = random_clouds(16, 3)
+    chex.assert_trees_all_equal(
+        ops.build_kdtree(points, key=KEY, gamma=np.inf), ops.build_kdtree(points)
+    )
+
+
 def test_refuses_other_sizes():
     with pytest.raises(ValueError, match="power of two of points, got 5"):
         ops.build_kdtree(random_clouds(5, 3))

@@ -81,6 +81,8 @@ def test_a_center_that_is_not_finite_has_no_neighbors(path):
     [
         ({"min_radius": 0.5}, "0.5 and 0.4"),
         ({"radius": float("nan")}, "nan"),
+        ({"radius": np.array(-0.5)}, "-0.5"),
+        ({"radius": np.ones(2)}, "one number"),
         ({"k": 0}, "at least 1, got 0"),
         ({"centers": np.zeros((2, 2))}, r"\(5, 3\) and \(2, 2\)"),
         ({"centers": np.zeros(3)}, r"centers must have shape .* got \(3,\)"),

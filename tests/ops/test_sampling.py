@@ -69,6 +69,7 @@ def test_a_row_that_is_not_finite_counts_as_masked(path):
         ({"num_samples": 5}, "5 of 3"),
         ({"num_samples": 0}, "0 of 3"),
         ({"num_samples": 2, "start": 3}, "3 points, got 3"),
+        ({"num_samples": 2, "start": np.array(-1)}, "3 points, got -1"),
         ({"num_samples": 2, "mask": np.ones(4, bool)}, r"shape \(3,\), got bool \(4,\)"),
     ],
 )

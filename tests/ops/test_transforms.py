@@ -97,3 +97,18 @@ def test_importing_the_operators_loads_nothing_heavy():
     loaded = set(run_python("-c", code).split())
     assert "numba" in loaded
     assert not loaded & {"flax", "optax", "orbax", "h5py", "pooch", "safetensors", "pydantic"}
+
+
+def test_a_cache_that_cannot_be_used_is_named(tmp_path):
+    code = """if True:
+        import numpy, pcnets
+        try:
+            print(pcnets.ops.farthest_point_sample(numpy.eye(3), 2))
+        except pcnets.UsageError as error:
+            print(error)
+    """
+    assert run_python("-c", code, PCNETS_CACHE=str(tmp_path)) == "[0 1]\n"
+    for path in tmp_path.rglob("*.nbc"):
+        path.write_bytes(b"")
+    assert "kernels is damaged; delete it" in run_python("-c", code, PCNETS_CACHE=str(tmp_path))
+    assert "set PCNETS_CACHE" in run_python("-c", code, PCNETS_CACHE=str(path))

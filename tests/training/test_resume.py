@@ -76,11 +76,12 @@ def test_timed_saves_bound_what_a_crash_loses(train, finished, at_step, tmp_path
     assert_same_run(train(tmp_path), finished)
 
 
-def test_a_damaged_checkpoint_is_never_passed_over(train, finished, at_step, tmp_path):
+@pytest.mark.parametrize("files", ["d/*", "_CHECKPOINT_METADATA"])
+def test_a_damaged_checkpoint_is_never_passed_over(train, finished, at_step, tmp_path, files):
     at_step(8, crash)
     with pytest.raises(MemoryError):
         train(tmp_path)
-    for path in (tmp_path / "checkpoints/6").rglob("d/*"):
+    for path in (tmp_path / "checkpoints/6").rglob(files):
         path.write_bytes(b"damaged")
     with pytest.raises(UsageError, match="checkpoints/6 is damaged"):
         train(tmp_path)

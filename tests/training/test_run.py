@@ -29,7 +29,7 @@ def test_a_runs_folder(finished, data_dir):
     assert config.load_experiment(folder / "config.toml").data.dir == str(data_dir)
     assert str(data_dir).encode() not in (folder / "model.safetensors").read_bytes()
     assert pcnets.load(finished).classes == ("flat", "long", "round")
-    assert pcnets.load(finished).evaluate(data_dir) == finished.results
+    assert pcnets.load(finished).evaluate() == finished.results
 
 
 def test_the_same_call_reports_the_finished_run_wherever_its_data_lies(
@@ -56,6 +56,19 @@ def test_another_run_is_never_overwritten(train, finished, tmp_path):
     ):
         train(finished.workdir)
     assert contents(finished.workdir) == before
+
+
+def test_a_tidied_folder_is_still_its_runs(train, finished, tmp_path):
+    folder = shutil.copytree(finished.workdir, tmp_path / "run", ignore=lambda *_: ["checkpoints"])
+    (folder / "results.json").unlink()
+    assert train(folder).results == finished.results
+    assert not (folder / "checkpoints").exists()  # It was scored, and not trained again.
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(UsageError, match="different run"):
+        train(folder, seed=7)
+    (folder / "metrics.jsonl").write_text('{"epoch": ')
+    with pytest.raises(UsageError, match=r"metrics\.jsonl is damaged"):
+        train(folder)
 
 
 def test_a_users_own_files_are_never_overwritten(train, tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pcnets import io
+from pcnets import io, progress
 from pcnets.data.source import Example, Source, visible
 from pcnets.errors import UsageError, listed
 
@@ -17,16 +17,17 @@ def class_folders(root: Path) -> Source | None:
     if not any(part.name.lower() in _SPLITS for folder in classes for part in folder.iterdir()):
         return None
     files: dict[str, list[Path]] = {}
-    strays = []
-    for part in (part for folder in classes for part in visible(folder.iterdir())):
-        if part.name.lower() in _SPLITS:
-            files.setdefault(_SPLITS[part.name.lower()], []).extend(_files_under(part))
-        else:
-            strays += [path for path in _files_under(part) if path.suffix.lower() in io.READERS]
-    if strays:
-        raise UsageError(
-            f"these files are in no <class>/train, val or test folder:{listed(strays)}"
-        )
+    for folder in classes:
+        parts = [part for part in visible(folder.iterdir()) if part.name.lower() in _SPLITS]
+        found = {part: list(_files_under(part)) for part in parts}
+        if not any(found.values()):
+            progress.say(f"{folder} is no class, since it has no files in train, val or test.")
+        for part, paths in found.items():
+            files.setdefault(_SPLITS[part.name.lower()], []).extend(paths)
+    placed = {path for paths in files.values() for path in paths}
+    shapes = (path for path in _files_under(root) if path.suffix.lower() in io.READERS)
+    if strays := [path for path in shapes if path not in placed]:
+        raise UsageError(f"these are in no <class>/train, val or test folder:{listed(strays)}")
 
     def class_of(path: Path) -> str:
         return path.relative_to(root).parts[0]

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
+from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import bridge, merge_kernels
 from pcnets.ops.cpu.matmul import NO_FLOOR, row_length
 from pcnets.ops.cpu.simd import LANES, whole_vectors
-from pcnets.ops.mlp import Layer, Merge, Statistics, row_count
+from pcnets.ops.mlp import Layer, Merge, Statistics, row_count, typical_of
 
 _BLOCK_ROWS = 512
 
@@ -30,7 +31,7 @@ def merge(
 ) -> tuple[Float[Array, "b parents width"], list[Statistics]]:
     """See `ops.merging.merge_levels`."""
     batch, nodes, _ = x.shape
-    used, floor = [], NO_FLOOR
+    given, used, floor = x, [], NO_FLOOR
     affine = jnp.ones(x.shape[2], x.dtype), jnp.zeros(x.shape[2], x.dtype)
     if embedding is not None:
         statistics = embedding.statistics
@@ -45,6 +46,11 @@ def merge(
 
     for layer, biases in levels:
         nodes, stored, width = nodes // 2, x.shape[-1], len(layer.scale)
+        own_axes = axes[:, nodes - 1 : 2 * nodes - 1].astype(jnp.int32)
+        typical = jnp.zeros_like(layer.scale)
+        if not used and layer.statistics is None:  # Only a caller's features can be far from zero.
+            first = jnp.einsum("bc,acw->baw", jnp.hstack([given[:, 0], given[:, 1]]), layer.kernel)
+            typical = typical_of(gather(first, own_axes[:, :1])[:, 0], weights)
         kernels = _padded(layer.kernel.reshape(len(biases), 2, -1, width), 2, stored)
         kernels = _padded(kernels.reshape(len(biases), 2 * stored, width), 2, whole_vectors(width))
         parts = _parts(batch * nodes, stored)
@@ -53,15 +59,14 @@ def merge(
             x.reshape(*rows, 2 * stored),
             jnp.tile(_padded(jnp.stack(affine), 1, stored), 2),
             kernels,
-            _padded(biases, 1, whole_vectors(width))[:, None],
-            axes[:, nodes - 1 : 2 * nodes - 1].astype(jnp.int32).reshape(rows),
+            _padded(biases - typical, 1, whole_vectors(width))[:, None],
+            own_axes.reshape(rows),
             jnp.repeat(weights, nodes).reshape(rows),
             jnp.array([floor], x.dtype),
         )
-        used.append(
-            layer.statistics or Statistics.of_moments(*sums[:, :width] / row_count(nodes * weights))
-        )
-        affine, floor = layer.affine(used[-1]), 0.0
+        moments = sums[:, :width] / row_count(nodes * weights)
+        used.append(layer.statistics or Statistics.of_moments(*moments, about=typical))
+        affine, floor = layer.affine(used[-1]._replace(mean=used[-1].mean - typical)), 0.0
 
     gain, shift = affine
     return jax.nn.relu(x.reshape(batch, nodes, x.shape[-1])[..., : len(gain)] * gain + shift), used

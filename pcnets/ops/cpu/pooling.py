@@ -12,11 +12,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import bridge
 from pcnets.ops.cpu.first_moments import first_moments
 from pcnets.ops.cpu.simd import whole_vectors
 from pcnets.ops.cpu.sweep import Groups, Sums, sweep
-from pcnets.ops.mlp import Layer, Statistics, row_count
+from pcnets.ops.mlp import Layer, Statistics, row_count, typical_of
 
 
 def pool(
@@ -33,11 +34,14 @@ def pool(
     widths, count = [len(layer.scale) for layer in layers], row_count(weights)
     first, *later = [_widened_layer(layer) for layer in layers]
     training = first.statistics is None
-    per_point, per_center = _widened(per_point)[:, None], bridge.split_rows(_widened(per_center))
+    per_point, per_center = _widened(per_point), _widened(per_center)
+    typical = _typical_row(per_point, per_center, indices, weights)
+    per_point, per_center = per_point[:, None], bridge.split_rows(per_center)
 
     statistics = first.statistics
     if statistics is None:
-        statistics = Statistics.of_moments(*first_moments(per_point, per_center, groups) / count)
+        moments = first_moments(per_point, per_center + typical, groups) / count
+        statistics = Statistics.of_moments(*moments, about=typical)
     gain, shift = first.affine(statistics)
     per_point, per_center = per_point * gain, per_center * gain - shift
     used, folded = [statistics], []
@@ -66,6 +70,13 @@ def pool(
         Statistics(mean[:width], variance[:width])
         for (mean, variance), width in zip(used, widths, strict=True)
     ]
+
+
+def _typical_row(per_point: Array, per_center: Array, indices: Array, weights: Array) -> Array:
+    """The mean of one real row from each cloud."""
+    slots = weights[:, 0].argmax(axis=-1, keepdims=True)
+    rows = gather(per_point, jnp.take_along_axis(indices[:, 0], slots, axis=1)) - per_center[:, :1]
+    return typical_of(rows[:, 0], weights[:, 0].any(axis=-1))
 
 
 def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Statistics:

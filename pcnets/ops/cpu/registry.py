@@ -1,6 +1,7 @@
 """Compiles a kernel for its operands' types, once per machine, and registers it with XLA."""
 
 import functools
+import pickle
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -64,7 +65,10 @@ def _compile(function: Callable[[int], int], name: str) -> Any:
         filelock.FileLock(folder / "lock"),
         mock.patch.object(numba.config, "CACHE_DIR", str(folder)),
     ):
-        return numba.cfunc("int64(int64)", cache=True, error_model="numpy")(function)
+        try:
+            return numba.cfunc("int64(int64)", cache=True, error_model="numpy")(function)
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise storage.damaged(folder) from error
 
 
 @instruction
