@@ -50,7 +50,7 @@ def test_ball_query_matches_brute_force(path, cloud, k, inner, thickness):
     assert list(zip(found[0].tolist(), found[1].tolist(), strict=True)) == expected
 
 
-@given(oracles.grid_clouds(), st.sampled_from([3, 45]))
+@given(oracles.grid_clouds(), st.sampled_from([3, 16, 45]))
 def test_nearest_neighbors_match_brute_force(path, cloud, k):
     points, mask = cloud
     queries = np.random.default_rng(0).integers(-3, 4, (37, points.shape[1]))

@@ -9,7 +9,16 @@ from jaxtyping import Array, Bool, Float, Float32, Int, Int32
 from pcnets.ops.cpu import bridge
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.distances import by_axis, squared_distances
-from pcnets.ops.cpu.simd import LANES, first_lane, splat, store
+from pcnets.ops.cpu.simd import (
+    LANES,
+    count_lanes,
+    first_lane,
+    load,
+    splat,
+    store,
+    where,
+    whole_vectors,
+)
 
 Hits = tuple[Int[Array, "b m k"], Int[Array, "b m"]]
 
@@ -34,7 +43,8 @@ def nearest(
     k: int,
 ) -> Hits:
     """See `ops.neighbors._nearest`."""
-    scratch = [((k,), jnp.float32), ((1, LANES), jnp.float32)]
+    lengths = whole_vectors(points.shape[1]), whole_vectors(2 * k)
+    scratch = [((k,), jnp.float32), *(((1, length), jnp.float32) for length in lengths)]
     return _search(_nearest, points, mask, queries, k, [], scratch)
 
 
@@ -88,25 +98,49 @@ def _nearest(
     indices: Int32[np.ndarray, "m k"],
     counts: Int32[np.ndarray, " m"],
     kept: Float32[np.ndarray, " k"],
-    candidates: Float32[np.ndarray, "1 lanes"],
+    distances: Float32[np.ndarray, "1 n"],
+    minima: Float32[np.ndarray, "1 sets"],
 ) -> None:
     k = len(kept)
     for row in range(len(queries)):
-        query, count = queries[row], 0
+        bound, count = splat(_measure(coordinates, queries[row], k, distances, minima)), 0
         for slot in range(k):
             kept[slot] = np.inf
         for first in range(0, coordinates.shape[1], LANES):
-            distances = squared_distances(coordinates, first, query)
-            store(candidates, 0, 0, distances)
-            lanes = distances < splat(kept[k - 1])
+            lanes = bound >= load(distances, 0, first)
             while lanes:
-                lane = first_lane(lanes)
+                index = first + first_lane(lanes)
                 lanes &= lanes - 1
-                distance, slot = candidates[0, lane], min(count, k - 1)
+                distance, slot = distances[0, index], min(count, k - 1)
                 if distance < kept[k - 1]:
                     while slot > 0 and kept[slot - 1] > distance:
                         kept[slot], indices[row, slot] = kept[slot - 1], indices[row, slot - 1]
                         slot -= 1
-                    kept[slot], indices[row, slot] = distance, first + lane
+                    kept[slot], indices[row, slot] = distance, index
                     count = min(count + 1, k)
         counts[row] = count
+
+
+@compiled
+def _measure(
+    coordinates: np.ndarray, query: np.ndarray, k: int, distances: np.ndarray, minima: np.ndarray
+) -> float:
+    """Fills `distances`, and returns a bound on the k-th least that spares most insertions.
+
+    The points are dealt into at least 2k sets, and the bound is the k-th least of their minima.
+    """
+    sets = minima.shape[1]
+    for offset in range(0, sets, LANES):
+        least = splat(np.inf)
+        for first in range(offset, coordinates.shape[1], sets):
+            measured = squared_distances(coordinates, first, query)
+            store(distances, 0, first, measured)
+            least = where(measured < least, measured, least)
+        store(minima, 0, offset, least)
+    bound = np.inf
+    for candidate in range(sets):
+        value, within = minima[0, candidate], 0
+        for offset in range(0, sets, LANES):
+            within += count_lanes(splat(value) >= load(minima, 0, offset))
+        bound = min(bound, value if within >= k else np.inf)
+    return bound

@@ -119,6 +119,12 @@ def first_lane(_: Any, lanes: Type) -> Definition:
     return types.int64(types.int64), emit
 
 
+@instruction
+def count_lanes(_: Any, lanes: Type) -> Definition:
+    """The number of set bits."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, values[0])
