@@ -69,36 +69,27 @@ class Predictor:
         return self.experiment.task.metrics(scores, shapes)
 
     def _batch_scores(self, shapes: Shapes) -> Iterator[Any]:
-        experiment, settings = self.experiment, self.experiment.evaluate
-        size, variables = (
-            devices.padded_size(experiment.train.batch_size),
-            devices.replicate(self.variables),
-        )
-        keys = (
-            [jax.random.key(vote) for vote in range(settings.votes)]
-            if settings.votes > 1
-            else [None]
-        )
-        rotations = None
-        if settings.rotated:
-            axes = shapes.items[0].points.shape[1]
-            rotations = np.asarray(
-                transforms.random_rotations(jax.random.key(0), len(shapes) + size, axes)
-            )
+        experiment, votes = self.experiment, self.experiment.evaluate.votes
+        size = devices.padded_size(experiment.train.batch_size)
+        keys = [jax.random.key(vote) for vote in range(votes)] if votes > 1 else [None]
+        cast = functools.partial(_vote, self.model, experiment, devices.replicate(self.variables))
+        rotations = _orientations(shapes, size) if experiment.evaluate.rotated else None
 
         with progress.bar(None, "Evaluating", "clouds", total=len(shapes)) as bar:
             for start in range(0, len(shapes), size):
-                items, votes = np.arange(len(shapes))[start : start + size], []
+                items, scores = np.arange(start, min(start + size, len(shapes))), []
                 turns = None if rotations is None else rotations[start : start + size]
                 for vote, key in enumerate(keys):
                     batch = data.evaluation_batch(shapes, items, size, experiment.data, vote)
-                    votes.append(
-                        _vote(
-                            self.model, experiment, variables, *devices.shard((batch, turns)), key
-                        )
-                    )
-                yield _mean_of(jax.device_get(votes), len(items))
+                    scores.append(cast(*devices.shard((batch, turns)), key))
+                yield _mean_of(jax.device_get(scores), len(items))
                 bar.update(len(items))
+
+
+def _orientations(shapes: Shapes, spare: int) -> Float[np.ndarray, "count d d"]:
+    """A fixed rotation for each shape, and some more for filler."""
+    count, axes = len(shapes) + spare, shapes.items[0].points.shape[1]
+    return np.asarray(transforms.random_rotations(jax.random.key(0), count, axes))
 
 
 def _mean_of(votes: list[Any], count: int) -> Any:

@@ -11,6 +11,8 @@ from pcnets.errors import UsageError
 from pcnets.io import polygons
 from pcnets.io.cloud import Cloud
 
+_OFF_TRIANGLE = re.compile(r"3(\s+\d+){3}")
+
 
 def read_obj(path: Path) -> Cloud:
     """Reads all the objects in a file as one."""
@@ -49,7 +51,7 @@ def read_off(path: Path) -> Cloud:
     if faces and len(faces[-1].split()) <= int(faces[-1].split()[0]):
         raise UsageError(f"ends within its last face: {faces[-1]}")
     cloud = _parse(text, "off")
-    if all(face.startswith("3 ") for face in faces):
+    if all(map(_OFF_TRIANGLE.match, faces)):
         return cloud
     rows = (face.split() for face in faces)
     return _with_polygons(cloud, [list(map(int, rest[: int(size)])) for size, *rest in rows])

@@ -51,17 +51,10 @@ class KdEncoder(Encoder):
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Leaves:
         """Outside training all clouds get the same draws, so their place does not matter."""
-        if len(self.widths) > 16:  # `_even_ranks` would overflow.
-            raise ValueError(f"a Kd-Net has at most 15 levels, got {len(self.widths) - 1}")
-        gamma = self.gamma or 0.0
-        return _leaves(
-            cloud,
-            None if self.gamma is None else key,
-            gamma,
-            self.repeat_noise,
-            len(self.widths) - 1,
-            not train,
-        )
+        depth, key = len(self.widths) - 1, None if self.gamma is None else key
+        if depth > 15:  # `_even_ranks` would overflow.
+            raise ValueError(f"a Kd-Net has at most 15 levels, got {depth}")
+        return _leaves(cloud, key, self.gamma or 0.0, self.repeat_noise, depth, alike=not train)
 
     @nn.compact
     def __call__(self, cloud: PointSet, geometry: Leaves, *, train: bool) -> Float[Array, "b c"]:

@@ -47,6 +47,7 @@ def test_one_triangle_as_people_save_it(tmp_path, name, content):
         ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "from 1 to 3"),
         ("beyond.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4", "from 1 to 3"),
         ("cut_face.off", f"OFF\n3 2 0\n{TRIANGLE}3 0 1", "within its last face"),
+        ("short_face.off", "OFF\n3 2 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1\n3 0 1 2", "fewer than three"),
         ("cut_face.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "fewer than three"),
         ("empty.off", "", "OFF"),
         ("empty.obj", "", "no vertices"),
