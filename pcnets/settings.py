@@ -10,6 +10,7 @@ from pcnets.errors import suggestion
 Section = TypeVar("Section")
 
 Count = Annotated[int, pydantic.Field(ge=1)]
+AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 Amount = Annotated[float, pydantic.Field(ge=0)]
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]

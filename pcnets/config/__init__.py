@@ -1,12 +1,12 @@
 """Experiments: their schema, their TOML files, and the models that they describe."""
 
-from pcnets.config.files import ExperimentLike, create_model, load_experiment, shipped
-from pcnets.config.schema import Experiment, TrainSettings
+from pcnets.config.files import CONFIG_FILE, ExperimentLike, create_model, load_experiment, shipped
+from pcnets.config.schema import Experiment
 
 __all__ = [
+    "CONFIG_FILE",
     "Experiment",
     "ExperimentLike",
-    "TrainSettings",
     "create_model",
     "load_experiment",
     "shipped",

@@ -14,6 +14,7 @@ from pcnets.errors import UsageError, suggestion
 
 ExperimentLike = str | os.PathLike[str] | Experiment
 
+CONFIG_FILE = "config.toml"  # A run's own experiment, in its folder.
 _PATH_SETTINGS = "data.dir", "train.init_from"
 
 
@@ -56,7 +57,7 @@ def _locate(name: str, folder: Path) -> Path:
             raise UsageError(f"there is no experiment file {path}")
         return path.resolve()
     if name not in shipped():
-        for path in (folder / f"{name}.toml", folder / name / "config.toml"):
+        for path in (folder / f"{name}.toml", folder / name / CONFIG_FILE):
             if path.is_file():
                 raise UsageError(f"unknown experiment {name}. Did you mean the file {path}?")
         raise UsageError(f"unknown experiment {name}. {suggestion(name, shipped())}")

@@ -10,7 +10,7 @@ import tomli_w
 from pcnets.data import Augmentation, DataSettings
 from pcnets.errors import UsageError, listed, suggestion
 from pcnets.models import MODELS, ModelSettings
-from pcnets.settings import Amount, Count, Fraction, Positive, section
+from pcnets.settings import Amount, AtLeastTwo, Count, Fraction, Positive, section
 from pcnets.tasks import TASKS, Classification, Task
 
 _LABELS = {"name", "description"}
@@ -24,7 +24,7 @@ class TrainSettings:
     """The `[train]` section: AdamW with a cosine schedule."""
 
     epochs: Count
-    batch_size: Annotated[int, pydantic.Field(ge=2)] = 32  # Batch norm needs two clouds.
+    batch_size: AtLeastTwo = 32  # Batch norm needs two clouds.
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     learning_rate: Positive = 1e-3
     final_learning_rate: Amount = 0.0

@@ -62,7 +62,7 @@ def _draw(
     settings: DataSettings,
     seeds: Sequence[Sequence[int]],
 ) -> Batch:
-    count, axes = settings.num_points, shapes.items[0].points.shape[1]
+    count, axes = settings.num_points, shapes.axes
     rows = np.zeros((size, count, axes * (1 + settings.normals)), np.float32)
     mask = np.zeros((size, count), bool)
     for slot, (item, seed) in enumerate(zip(items.tolist(), seeds, strict=True)):

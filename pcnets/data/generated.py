@@ -34,7 +34,7 @@ KINDS = {
 
 
 def source() -> Source:
-    """The same shapes on every machine. This module stands in for their files."""
+    """The same shapes on every call. This module stands in for their files."""
     return Source({split: [Path(__file__)] for split in _PER_KIND}, _generate, up_axis="z")
 
 

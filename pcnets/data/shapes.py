@@ -31,6 +31,11 @@ class Shapes:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def axes(self) -> int:
+        """How many coordinates a point has."""
+        return self.items[0].points.shape[1]
+
     def select(self, chosen: Int[np.ndarray, " chosen"]) -> "Shapes":
         """Some of the shapes."""
         items = [self.items[item] for item in chosen]

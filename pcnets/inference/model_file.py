@@ -9,11 +9,11 @@ import safetensors.numpy
 from flax import traverse_util
 
 from pcnets import storage
-from pcnets.config import Experiment, load_experiment
+from pcnets.config import CONFIG_FILE, Experiment, load_experiment
 from pcnets.errors import UsageError
 from pcnets.inference.predictor import Predictor
 
-MODEL_FILE, CONFIG_FILE = "model.safetensors", "config.toml"
+MODEL_FILE = "model.safetensors"
 FORMAT_VERSION = 1
 
 

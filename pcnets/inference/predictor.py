@@ -88,8 +88,8 @@ class Predictor:
 
 def _orientations(shapes: Shapes, spare: int) -> Float[np.ndarray, "count d d"]:
     """A fixed rotation for each shape, and some more for filler."""
-    count, axes = len(shapes) + spare, shapes.items[0].points.shape[1]
-    return np.asarray(transforms.random_rotations(jax.random.key(0), count, axes))
+    count = len(shapes) + spare
+    return np.asarray(transforms.random_rotations(jax.random.key(0), count, shapes.axes))
 
 
 def _mean_of(votes: list[Any], count: int) -> Any:

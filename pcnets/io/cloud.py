@@ -22,4 +22,4 @@ class Cloud:
         lengths = np.linalg.norm(normals, axis=1)
         known = lengths[lengths > 0]  # Tools write zeros or NaN where they found no normal.
         has_normals = normals.shape[1] == 3 and len(known) and np.allclose(known, 1, atol=0.02)
-        return cls(table[:, :3], np.nan_to_num(normals) if has_normals else None)
+        return cls(table[:, :3], normals if has_normals else None)

@@ -8,7 +8,7 @@ from pcnets.errors import UsageError
 from pcnets.layers import PointSet
 
 COUNT = 20
-_TURNS = 0.20, 0.11  # Of all pairs of hundredths, these leave the smallest gap.
+_TURNS = 0.20, 0.11  # Found by a search for an even spread.
 
 
 def spread_rotations() -> Float[np.ndarray, "20 3 3"]:

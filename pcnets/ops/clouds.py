@@ -1,4 +1,4 @@
-"""What every operator does to a batch of clouds: check it, flatten it, measure and index it."""
+"""What every operator does to a batch of clouds: check, flatten, pad, measure and index it."""
 
 import functools
 import math
@@ -53,6 +53,13 @@ def checked(
             )
         real &= mask
     return jnp.where(real[..., None], points, 0), real
+
+
+def padded(array: Array, axis: int, size: int, fill: float = 0) -> Array:
+    """Lengthens one axis to `size`, at its end."""
+    padding = [(0, 0)] * array.ndim
+    padding[axis] = (0, size - array.shape[axis])
+    return jnp.pad(array, padding, constant_values=fill)
 
 
 def is_known(value: Any) -> bool:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from pcnets.ops.clouds import checked, for_each_cloud, is_known, squared_distances
+from pcnets.ops.clouds import checked, for_each_cloud, is_known, padded, squared_distances
 from pcnets.ops.cpu import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
 
@@ -117,6 +117,6 @@ def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *
 
 
 def _nearest(distances: Float[Array, " n"], *, k: int) -> Hits:
-    enough = jnp.pad(distances, (0, max(k - len(distances), 0)), constant_values=jnp.inf)
+    enough = padded(distances, 0, max(k, len(distances)), jnp.inf)
     negated, indices = jax.lax.top_k(-enough, k)
     return indices, jnp.isfinite(negated).sum(dtype=jnp.int32)

@@ -1,21 +1,18 @@
 """Descriptors under which shapes of one class lie close together."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import jax
 import numpy as np
-import pydantic
 from jaxtyping import Array
 
 from pcnets.data import Batch, Shapes, orders
 from pcnets.errors import UsageError
 from pcnets.models import Embedding
-from pcnets.settings import Positive, section
+from pcnets.settings import AtLeastTwo, Positive, section
 from pcnets.tasks import pair_losses, shrec_metrics
 from pcnets.tasks.classification import Classification, Figures, mean_over_classes
-
-AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 
 
 @section

@@ -9,9 +9,9 @@ from typing import Any
 import filelock
 
 from pcnets import storage
-from pcnets.config import Experiment, load_experiment
+from pcnets.config import CONFIG_FILE, Experiment, load_experiment
 from pcnets.errors import UsageError, listed
-from pcnets.inference import CONFIG_FILE, MODEL_FILE
+from pcnets.inference import MODEL_FILE
 
 FORMAT_VERSION = 1
 
@@ -81,7 +81,8 @@ class RunFolder:
         return _read_json(self._results)
 
     def history(self) -> list[dict[str, float]]:
-        return _read_json_lines(self._metrics)
+        lines = self._metrics.read_text().splitlines() if self._metrics.exists() else []
+        return [_parsed(line, self._metrics) for line in lines]
 
     def write_results(self, results: dict[str, float]) -> None:
         _write_json_lines(self._results, [results])
@@ -95,13 +96,12 @@ class RunFolder:
 
 
 def _read_json(path: Path) -> Any:
-    return _read_json_lines(path, whole=True)[0] if path.exists() else None
+    return _parsed(path.read_text(), path) if path.exists() else None
 
 
-def _read_json_lines(path: Path, *, whole: bool = False) -> list[Any]:
-    text = path.read_text() if path.exists() else ""
+def _parsed(text: str, path: Path) -> Any:
     try:
-        return [json.loads(line) for line in ([text] if whole else text.splitlines())]
+        return json.loads(text)
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}") from error
 

@@ -17,16 +17,18 @@ def class_folders(root: Path) -> Source | None:
     if not any(part.name.lower() in _SPLITS for folder in classes for part in folder.iterdir()):
         return None
     files: dict[str, list[Path]] = {}
+    filled, strays = set(), []
+    for path in _files_under(root):
+        class_name, *inside = path.relative_to(root).parts
+        if inside and inside[0].lower() in _SPLITS:
+            files.setdefault(_SPLITS[inside[0].lower()], []).append(path)
+            filled.add(class_name)
+        elif path.suffix.lower() in io.READERS:
+            strays.append(path)
     for folder in classes:
-        parts = [part for part in visible(folder.iterdir()) if part.name.lower() in _SPLITS]
-        found = {part: list(_files_under(part)) for part in parts}
-        if not any(found.values()):
+        if folder.name not in filled:
             progress.say(f"{folder} is no class, since it has no files in train, val or test.")
-        for part, paths in found.items():
-            files.setdefault(_SPLITS[part.name.lower()], []).extend(paths)
-    placed = {path for paths in files.values() for path in paths}
-    shapes = (path for path in _files_under(root) if path.suffix.lower() in io.READERS)
-    if strays := [path for path in shapes if path not in placed]:
+    if strays:
         raise UsageError(f"these are in no <class>/train, val or test folder:{listed(strays)}")
 
     def class_of(path: Path) -> str:

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from pcnets.ops import sharding
+from pcnets.ops.clouds import padded
 from pcnets.ops.cpu import registry
 
 Output = tuple[tuple[int, ...], DTypeLike]
@@ -57,13 +58,12 @@ def add_up(partial_sums: Array) -> Array:
     return functools.reduce(jnp.add, jnp.unstack(by_device, axis=1)).sum(axis=0)
 
 
-def split_rows(array: Array, fill: float = 0) -> Array:
+def split_rows(array: Array) -> Array:
     """Cuts (batch, rows, ...) into (batch, parts, rows, ...), so one cloud feeds all threads."""
     batch, rows, *rest = array.shape
     parts = max(1, min(_ITEMS // max(batch, 1), rows // _ITEMS))
-    padding = [(0, 0), (0, -rows % parts)] + [(0, 0)] * len(rest)
-    padded = jnp.pad(array, padding, constant_values=fill)
-    return padded.reshape(batch, parts, padded.shape[1] // parts, *rest)
+    rows_per_part = -(-rows // parts)
+    return padded(array, 1, parts * rows_per_part).reshape(batch, parts, rows_per_part, *rest)
 
 
 def join_rows(array: Array, rows: int) -> Array:

@@ -4,16 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Float32
 
+from pcnets.ops.clouds import padded
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.simd import Vector, load, splat, whole_vectors
 
 
 def by_axis(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Float[Array, "b d padded"]:
     """One row for each coordinate. Masked points and padding are NaN, and fail every comparison."""
-    count = points.shape[1]
     rows = jnp.where(mask[..., None], points, jnp.nan).swapaxes(1, 2)
-    padding = [(0, 0), (0, 0), (0, whole_vectors(count) - count)]
-    return jnp.pad(rows, padding, constant_values=jnp.nan)
+    return padded(rows, 2, whole_vectors(points.shape[1]), jnp.nan)
 
 
 @compiled

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
-from pcnets.ops.clouds import gather
+from pcnets.ops.clouds import gather, padded
 from pcnets.ops.cpu import bridge, merge_kernels
 from pcnets.ops.cpu.matmul import NO_FLOOR, row_length
 from pcnets.ops.cpu.simd import LANES, whole_vectors
@@ -42,7 +42,7 @@ def merge(
             statistics = embedding.statistics_for_input(mean, covariance / count)
         x, affine, floor = x @ embedding.kernel, embedding.affine(statistics), 0.0
         used.append(statistics)
-    x = _padded(x, 2, whole_vectors(2 * x.shape[2]) // 2)
+    x = padded(x, 2, whole_vectors(2 * x.shape[2]) // 2)
 
     for layer, biases in levels:
         nodes, stored, width = nodes // 2, x.shape[-1], len(layer.scale)
@@ -51,15 +51,15 @@ def merge(
         if not used and layer.statistics is None:  # Only a caller's features can be far from zero.
             first = jnp.einsum("bc,acw->baw", jnp.hstack([given[:, 0], given[:, 1]]), layer.kernel)
             typical = typical_of(gather(first, own_axes[:, :1])[:, 0], weights)
-        kernels = _padded(layer.kernel.reshape(len(biases), 2, -1, width), 2, stored)
-        kernels = _padded(kernels.reshape(len(biases), 2 * stored, width), 2, whole_vectors(width))
+        kernels = padded(layer.kernel.reshape(len(biases), 2, -1, width), 2, stored)
+        kernels = padded(kernels.reshape(len(biases), 2 * stored, width), 2, whole_vectors(width))
         parts = _parts(batch * nodes, stored)
         rows = parts, batch * nodes // parts
         x, sums = _merge_level(
             x.reshape(*rows, 2 * stored),
-            jnp.tile(_padded(jnp.stack(affine), 1, stored), 2),
+            jnp.tile(padded(jnp.stack(affine), 1, stored), 2),
             kernels,
-            _padded(biases - typical, 1, whole_vectors(width))[:, None],
+            padded(biases - typical, 1, whole_vectors(width))[:, None],
             own_axes.reshape(rows),
             jnp.repeat(weights, nodes).reshape(rows),
             jnp.array([floor], x.dtype),
@@ -76,12 +76,6 @@ def _parts(rows: int, width: int) -> int:
     """Each part sums a gradient as large as the weights, so wide levels are cut into few."""
     wanted = 16 if rows >= 256 * width else 4 if rows >= 16 * width else 2
     return math.gcd(rows, wanted * sharding.device_count())
-
-
-def _padded(array: Array, axis: int, size: int) -> Array:
-    padding = [(0, 0)] * array.ndim
-    padding[axis] = (0, size - array.shape[axis])
-    return jnp.pad(array, padding)
 
 
 @jax.custom_vjp

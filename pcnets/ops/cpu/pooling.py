@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pcnets.ops.clouds import gather
+from pcnets.ops.clouds import gather, padded
 from pcnets.ops.cpu import bridge
 from pcnets.ops.cpu.first_moments import first_moments
 from pcnets.ops.cpu.simd import whole_vectors
@@ -34,12 +34,11 @@ def pool(
     widths, count = [len(layer.scale) for layer in layers], row_count(weights)
     first, *later = [_widened_layer(layer) for layer in layers]
     training = first.statistics is None
-    per_point, per_center = _widened(per_point), _widened(per_center)
-    typical = _typical_row(per_point, per_center, indices, weights)
-    per_point, per_center = per_point[:, None], bridge.split_rows(per_center)
+    per_point, per_center = _widened(per_point)[:, None], bridge.split_rows(_widened(per_center))
 
     statistics = first.statistics
     if statistics is None:
+        typical = _typical_row(per_point[:, 0], per_center[:, 0], indices, weights)
         moments = first_moments(per_point, per_center + typical, groups) / count
         statistics = Statistics.of_moments(*moments, about=typical)
     gain, shift = first.affine(statistics)
@@ -89,8 +88,9 @@ def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Sta
 
 def _widened(array: Array, axes: int = 1) -> Array:
     """Pads the last axes with zeros to whole vectors."""
-    padding = [(0, whole_vectors(size) - size) for size in array.shape[-axes:]]
-    return jnp.pad(array, [(0, 0)] * (array.ndim - axes) + padding)
+    for axis in range(-axes, 0):
+        array = padded(array, axis, whole_vectors(array.shape[axis]))
+    return array
 
 
 def _widened_layer(layer: Layer) -> Layer:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Float32, Int, Int32
 
+from pcnets.ops.clouds import padded
 from pcnets.ops.cpu import bridge
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.distances import by_axis, squared_distances
@@ -22,12 +23,12 @@ def sample_farthest(
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
     """See `ops.sampling._sample_farthest`."""
     coordinates, count = by_axis(points, priorities >= 0), points.shape[1]
-    padded = coordinates.shape[-1]
-    priorities = jnp.pad(priorities, [(0, 0), (0, padded - count)], constant_values=TAKEN)
+    length = coordinates.shape[-1]
+    priorities = padded(priorities, 1, length, TAKEN)
     samples, priorities = bridge.run(
         _sample_farthest,
         [coordinates, priorities[:, None], start[:, None]],
-        [((num_samples,), jnp.int32), ((1, padded), jnp.float32)],
+        [((num_samples,), jnp.int32), ((1, length), jnp.float32)],
     )
     return samples, priorities[:, 0, :count]
 
