@@ -4,19 +4,39 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pcnets import layers, models, ops
+    from pcnets import layers, models, ops, plot
     from pcnets.config import create_model
     from pcnets.errors import UsageError
-    from pcnets.inference import load
+    from pcnets.inference import Gallery, export, load
+    from pcnets.io import Cloud, read, write
     from pcnets.training import train
 
-__all__ = ["UsageError", "create_model", "layers", "load", "models", "ops", "train"]
+__all__ = [
+    "Cloud",
+    "Gallery",
+    "UsageError",
+    "create_model",
+    "export",
+    "layers",
+    "load",
+    "models",
+    "ops",
+    "plot",
+    "read",
+    "train",
+    "write",
+]
 
 _HOMES = {
+    "Cloud": "io",
+    "Gallery": "inference",
     "UsageError": "errors",
     "create_model": "config",
+    "export": "inference",
     "load": "inference",
+    "read": "io",
     "train": "training",
+    "write": "io",
 }
 
 

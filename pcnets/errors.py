@@ -1,13 +1,34 @@
 """The error for problems that a user can put right, and help with wording it."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
-
-_MOST_LISTED = 20
+from collections.abc import Iterable, Iterator, Sequence
 
 
 class UsageError(ValueError):
     """A problem with the caller's settings, files or folders. Its message needs no traceback."""
+
+
+class FileError(UsageError):
+    """A problem with one file, whose name begins the message."""
+
+
+@contextlib.contextmanager
+def blaming(file: object) -> Iterator[None]:
+    """Makes any error name the file, since each format's library has errors of its own."""
+    try:
+        yield
+    except FileError:
+        raise
+    except UsageError as error:
+        raise FileError(f"{file}: {error}") from error
+    except OSError as error:
+        raise FileError(f"{file}: {error.strerror or error}") from error
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        raise FileError(
+            f"{file}: is damaged, or not in the format of its name ({cause})"
+        ) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -17,9 +38,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
 
 
-def listed(problems: Sequence[object]) -> str:
+def listed(problems: Sequence[object], most: int = 20) -> str:
     """Indented lines to follow a colon."""
-    lines = list(problems[:_MOST_LISTED])
-    if len(problems) > _MOST_LISTED:
-        lines.append(f"and {len(problems) - _MOST_LISTED} more")
+    lines = list(problems[:most])
+    if len(problems) > most:
+        lines.append(f"and {len(problems) - most} more")
     return "".join(f"\n  {line}" for line in lines)

@@ -17,3 +17,9 @@ def bar(items: Iterable[Any] | None, description: str, unit: str, **options: Any
 def say(message: str) -> None:
     """Prints a line above any bar."""
     tqdm.write(message, file=sys.stderr)
+
+
+def left_out(points: int, of: object = "") -> None:
+    """Counts the points that are not finite, if there are any."""
+    if points:
+        say(f"Left out {points:,} points{of and f' of {of}'} whose coordinates are not finite.")

@@ -1,7 +1,7 @@
 """How each part declares its section of an experiment."""
 
 from collections.abc import Collection
-from typing import Annotated, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import pydantic
 
@@ -14,6 +14,13 @@ AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 Amount = Annotated[float, pydantic.Field(ge=0)]
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+
+
+class Table(dict[str, Any]):
+    """A setting whose keys are the user's. Like its section, it can be hashed."""
+
+    def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return hash(tuple(self.items()))
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import filelock
 import platformdirs
@@ -35,6 +37,15 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def cached_json(kind: str, key: str, compute: Callable[[], Any]) -> Any:
+    """Likewise for a small value."""
+    folder = cached_folder(kind, key, lambda new: write_json(new / "value.json", compute()))
+    try:
+        return json.loads((folder / "value.json").read_text())
+    except (FileNotFoundError, ValueError) as error:
+        raise damaged(folder) from error
+
+
 @contextlib.contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
     """An empty folder that is removed afterwards. The caller must hold a lock on its name."""
@@ -62,11 +73,31 @@ def digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
+def content_digest(path: Path) -> str:
+    """A short key for a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that replaces `path` in one step, so that no reader or crash sees a part of it."""
+    partial = path.with_name(f".{digest(path.name, os.getpid())}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    """Replaces a file in one step, so that no reader or crash sees a part of it."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with whole_file(path) as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+
+
+def write_json(path: Path, *values: Any) -> None:
+    """A line for each value."""
+    write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())

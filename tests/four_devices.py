@@ -91,7 +91,7 @@ def test_kd_layers_agree_when_one_device_holds_only_filler():
         arguments = layer, True, variables, *devices.shard(arguments)
         program = test_kd.outputs_statistics_gradients.lower(*arguments).compile().as_text()
         found = jax.device_get(test_kd.outputs_statistics_gradients(*arguments))
-    assert "pcnets_merge_backward" in program and "all-gather" not in program
+    assert "pcnets_product_backward" in program and "all-gather" not in program
     assert_close(found, expected, 3e-4)
 
 

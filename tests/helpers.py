@@ -8,6 +8,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from pcnets import Cloud
+from pcnets.data import Shapes
+from pcnets.data.preprocessing import preprocess
+
 ROOT = Path(__file__).parents[1]
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
 TINY = {"data.num_points": 48, "train.batch_size": 8, "train.epochs": 4}
@@ -32,6 +36,14 @@ def class_folders(root, counts=None, classes=("flat", "long", "round"), seed=0):
                 points = rng.normal(size=(rng.integers(30, 70), 3)) * stretch
                 np.save(root / name / split / f"{number}.npy", points)
     return root
+
+
+def labelled_shapes(labels, classes, sublabels=None, point_labels=None):
+    """Shapes of four points on a line."""
+    cloud = Cloud(on_x_axis(0, 1, 2, 3))
+    point_labels = [None] * len(labels) if point_labels is None else np.array(point_labels)
+    items = [preprocess(cloud, "z", each)[0] for each in point_labels]
+    return Shapes(items, np.array(labels), sublabels, tuple(classes), "", list(map(str, labels)))
 
 
 def shaken(variables, seed=0):

@@ -2,10 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from pcnets import config
-from pcnets.data import Batch
+from pcnets import config, data
 from pcnets.training.step import Learner
 from tests.helpers import run_python
+
+SCANS = {"data.num_points": 1024, "data.features": ["normals"], "data.feature_means": []}
 
 
 def test_on_four_cpu_devices():
@@ -15,10 +16,9 @@ def test_on_four_cpu_devices():
 
 @pytest.mark.parametrize("name", config.shipped())
 def test_every_training_step_lowers_for_accelerators_without_cpu_kernels(name):
-    experiment = config.load_experiment(name)
-    learner = Learner(experiment, config.create_model(experiment), 10)
-    shape, axes = (2, experiment.data.num_points), 2 if "mnist" in name else 3
-    batch = Batch(np.zeros((*shape, axes), np.float32), np.ones(shape, bool), np.zeros(2, np.int32))
+    experiment = config.load_experiment(name, SCANS if name == "custom_segmentation" else {})
+    learner = Learner(experiment, config.create_model(experiment, num_classes=5), 10)
+    batch = data.blank_batch(experiment.data, 2, 5)
     state = jax.eval_shape(learner.initial_state, batch)
     traced = Learner.step.trace(learner, state, batch, np.int32(0))
     for platform in ("cuda", "tpu"):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from pcnets.cli.commands import COMMANDS, FLAGS
+from pcnets.cli.commands import COMMANDS
+from pcnets.cli.options import FLAGS
 from pcnets.errors import UsageError, suggestion
 
 
@@ -31,21 +32,26 @@ def _run(arguments: Sequence[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         print(_help([name] if named else list(COMMANDS)))
         return
-    values = COMMANDS[name].flag_values()
+    command = COMMANDS[name]
+    values = command.flag_values()
     try:
-        leftover = values(["pcnets", *arguments])[1:]
+        files = values(["pcnets", *arguments])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = "Settings without a flag go in --set, as in --set train.learning_rate=0.01."
         raise UsageError(f"{error}\n{hint}" if "set" in values else str(error)) from None
     if empty := [flag for flag in values if values[flag].value == ""]:
         raise UsageError(f"--{empty[0]} is empty")
-    if leftover:
-        raise UsageError(f"unexpected argument {leftover[0]}; see `pcnets {name} --help`")
-    COMMANDS[name].run(values)
+    if missing := [flag for flag in command.required if values[flag].value is None]:
+        raise UsageError(f"{name} needs --{missing[0]}: {FLAGS[missing[0]][2]}")
+    if bool(files) != command.takes_files:
+        problem = f"unexpected argument {files[0]}" if files else f"{name} needs files or folders"
+        raise UsageError(f"{problem}; see `pcnets {name} --help`")
+    if failures := command.run(values, files):
+        raise UsageError(f"{failures:,} of the files could not be used")
 
 
 def _help(names: Sequence[str]) -> str:
-    lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...]"]
+    lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...] [FILE ...]"]
     for name in names:
         lines += ["", f"{name}: {COMMANDS[name].run.__doc__}"]
         lines += [f"  --{flag:<12}{FLAGS[flag][2]}" for flag in COMMANDS[name].flag_names]

@@ -1,54 +1,19 @@
-"""Each command's flags, and its one call into the library, which it imports only when it runs."""
+"""Each command's call into the library, which it imports only when it runs."""
 
 import json
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from absl import flags
 
 import pcnets
-from pcnets import storage
+from pcnets import progress, storage
+from pcnets.cli.options import Command
 from pcnets.errors import UsageError
 
-FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
-    "experiment": (flags.DEFINE_string, "shapes", "A name from `list`, or a TOML file (shapes)."),
-    "data_dir": (
-        flags.DEFINE_string,
-        None,
-        "The data set's folder or zip file (the run's, or a download).",
-    ),
-    "workdir": (flags.DEFINE_string, None, "The run's folder (runs/<experiment>)."),
-    "epochs": (flags.DEFINE_integer, None, "How many epochs the schedule spans."),
-    "batch_size": (flags.DEFINE_integer, None, "Clouds in a step, over all devices."),
-    "seed": (flags.DEFINE_integer, None, "Decides every random draw."),
-    "init_from": (flags.DEFINE_string, None, "A finished run to take the first weights from."),
-    "set": (flags.DEFINE_multi_string, [], "Any setting, as path=value. May be repeated."),
-    "model": (flags.DEFINE_string, None, "A finished run's folder, or its model.safetensors."),
-    "votes": (flags.DEFINE_integer, None, "How many passes to average."),
-    "num_points": (flags.DEFINE_integer, None, "Thins each cloud to this many points."),
-    "rotated": (flags.DEFINE_bool, None, "Gives each shape a fixed random orientation."),
-    "task": (flags.DEFINE_string, None, "Scores classification or retrieval (as it was trained)."),
-    "json": (flags.DEFINE_bool, False, "Prints the result as JSON."),
-}
 
-
-class Command(NamedTuple):
-    """A function whose docstring is its help, and the flags that it takes."""
-
-    run: Callable[[flags.FlagValues], None]
-    flag_names: Sequence[str]
-
-    def flag_values(self) -> flags.FlagValues:
-        """A fresh set of flags, apart from absl's global ones."""
-        values = flags.FlagValues()
-        for name in self.flag_names:
-            define, default, help_text = FLAGS[name]
-            define(name, default, help_text, flag_values=values)
-        return values
-
-
-def _train(given: flags.FlagValues) -> None:
+def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Trains an experiment, or resumes it. This is the default command."""
     settings = dict(map(_setting, given.set))
     _cache_compilations()
@@ -65,10 +30,8 @@ def _train(given: flags.FlagValues) -> None:
     _print_metrics(run.results, given.json)
 
 
-def _evaluate(given: flags.FlagValues) -> None:
+def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Scores a trained model on a test split."""
-    if not given.model:
-        raise UsageError("evaluate needs --model, the folder of a finished run")
     _cache_compilations()
     predictor = pcnets.load(given.model)
     metrics = predictor.evaluate(
@@ -81,7 +44,50 @@ def _evaluate(given: flags.FlagValues) -> None:
     _print_metrics(metrics, given.json)
 
 
-def _list(_: flags.FlagValues) -> None:
+def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
+    """Classifies the FILEs or FOLDERs that follow, or writes them again with labels."""
+    from pcnets.inference.outputs import predict_files
+
+    def as_text(outcome: dict[str, Any]) -> str:
+        if "label" in outcome:
+            return "{file}\t{label}\t{confidence:.1%}".format(**outcome)
+        return "{file}\t{points:,} points\t{out}".format(**outcome)
+
+    _cache_compilations()
+    predictor = pcnets.load(given.model)
+    reading = predictor.reading(given.category, given.up_axis, given.columns)
+    outcomes = predict_files(
+        predictor, files, reading, given.out, as_ply=given.ply, overwrite=given.overwrite
+    )
+    return _print_outcomes(outcomes, None if given.json else as_text)
+
+
+def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
+    """Finds the shapes of a gallery that are most like the FILEs or FOLDERs that follow."""
+
+    def as_text(outcome: dict[str, Any]) -> str:
+        lines = ("  {similarity:.3f}\t{file}".format(**match) for match in outcome["matches"])
+        return "\n".join([outcome["file"], *lines])
+
+    _cache_compilations()
+    predictor = pcnets.load(given.model)
+    gallery = pcnets.Gallery(predictor, given.gallery, up_axis=given.up_axis, columns=given.columns)
+    outcomes = gallery.search_files(files, given.top)
+    return _print_outcomes(outcomes, None if given.json else as_text) + len(gallery.problems)
+
+
+def _export(given: flags.FlagValues, _: Sequence[str]) -> None:
+    """Writes a model as a serialised jax.export function, and prints its inputs and outputs."""
+    batch_size = 1 if given.batch_size is None else given.batch_size
+    predictor = pcnets.load(given.model)
+    print(
+        json.dumps(
+            pcnets.export(predictor, given.out, batch_size=batch_size, overwrite=given.overwrite)
+        )
+    )
+
+
+def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Shows the experiments."""
     from pcnets import config
 
@@ -92,23 +98,15 @@ def _list(_: flags.FlagValues) -> None:
 
 COMMANDS = {
     "train": Command(
-        _train,
-        (
-            "experiment",
-            "data_dir",
-            "workdir",
-            "epochs",
-            "batch_size",
-            "seed",
-            "init_from",
-            "set",
-            "json",
-        ),
+        _train, "experiment data_dir workdir epochs batch_size seed init_from set json"
     ),
-    "evaluate": Command(
-        _evaluate, ("model", "data_dir", "votes", "num_points", "rotated", "task", "json")
+    "evaluate": Command(_evaluate, "model! data_dir votes num_points rotated task json"),
+    "predict": Command(
+        _predict, "model! out category up_axis columns ply overwrite json", takes_files=True
     ),
-    "list": Command(_list, ()),
+    "retrieve": Command(_retrieve, "model! gallery! top up_axis columns json", takes_files=True),
+    "export": Command(_export, "model! out! batch_size overwrite"),
+    "list": Command(_list, ""),
 }
 
 
@@ -127,11 +125,25 @@ def _cache_compilations() -> None:
     import jax
 
     jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def _print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
     if as_json:
         print(json.dumps(metrics))
         return
+    width = max(16, *(len(name) + 2 for name in metrics))
     for name, value in metrics.items():
-        print(f"{name:<16}{value:,}" if name == "count" else f"{name:<16}{value:.2%}")
+        print(f"{name:<{width}}{value:{',' if isinstance(value, int) else '.2%'}}")
+
+
+def _print_outcomes(outcomes: Iterable[Any], as_text: Callable[[Any], str] | None) -> int:
+    """Results go to standard output as they come. Returns the number of errors among them."""
+    failures = 0
+    for outcome in outcomes:
+        if isinstance(outcome, UsageError):
+            progress.say(f"pcnets: {outcome}")
+            failures += 1
+        else:
+            print(as_text(outcome) if as_text else json.dumps(outcome), flush=True)
+    return failures

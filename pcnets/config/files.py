@@ -10,7 +10,9 @@ import flax.linen as nn
 
 from pcnets.config.schema import Experiment, flattened, overridden
 from pcnets.data import DATASETS
+from pcnets.data.scans.scales import LARGEST_CROP
 from pcnets.errors import UsageError, suggestion
+from pcnets.models import Sizes
 
 ExperimentLike = str | os.PathLike[str] | Experiment
 
@@ -45,9 +47,13 @@ def create_model(
 ) -> nn.Module:
     """An experiment's network, as a Linen module. By default it has its data set's classes."""
     loaded = load_experiment(experiment, settings)
+    dataset = DATASETS[loaded.data.name]
     if num_classes is None:
-        num_classes = DATASETS[loaded.data.name].num_classes
-    return loaded.model.build(num_classes)
+        num_classes = dataset.num_classes or len(getattr(loaded.data, "classes", ()))
+    if num_classes < 1:
+        raise UsageError(f"give num_classes, since those of {loaded.name} depend on your data")
+    points = loaded.data.num_points or LARGEST_CROP
+    return loaded.model.build(Sizes(num_classes, dataset.num_categories, points))
 
 
 def _locate(name: str, folder: Path) -> Path:

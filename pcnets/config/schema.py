@@ -1,29 +1,32 @@
 """An experiment as frozen dataclasses, and its way to and from plain tables."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
+import flax.linen as nn
 import pydantic
 import tomli_w
 
-from pcnets.data import Augmentation, DataSettings
+from pcnets.data import DATA_KINDS, DATASETS, AnyDataSettings, Augmentation, Parts
 from pcnets.errors import UsageError, listed, suggestion
-from pcnets.models import MODELS, ModelSettings
+from pcnets.models import MODELS, ModelSettings, Sizes
 from pcnets.settings import Amount, AtLeastTwo, Count, Fraction, Positive, section
 from pcnets.tasks import TASKS, Classification, Task
 
 _LABELS = {"name", "description"}
 # The sections whose `name` decides which other settings they have.
-_KINDS: dict[str, Mapping[str, Any]] = {"model": MODELS, "task": TASKS}
+_KINDS: dict[str, Mapping[str, Any]] = {"model": MODELS, "data": DATA_KINDS, "task": TASKS}
 _DEFAULT_KINDS = {"task": Classification.name}
+_TABLES = ("data.classes",)  # Settings whose own keys are the user's.
 
 
 @section
 class TrainSettings:
     """The `[train]` section: AdamW with a cosine schedule."""
 
-    epochs: Count
+    epochs: Count | None = None
+    min_epoch_steps: Count = 1
     batch_size: AtLeastTwo = 32  # Batch norm needs two clouds.
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     learning_rate: Positive = 1e-3
@@ -50,7 +53,7 @@ class Experiment:
     name: str
     description: str = ""
     model: ModelSettings
-    data: DataSettings
+    data: AnyDataSettings
     augment: Augmentation = Augmentation()
     task: Task = Classification()
     train: TrainSettings
@@ -59,7 +62,7 @@ class Experiment:
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Experiment":
         """Builds one from values by dotted path. Text is converted to each setting's type."""
-        classes = _section_classes(settings)
+        classes, settings = _section_classes(settings), _with_tables(settings)
         known = _LABELS | {f"{part}.{key}" for part in classes for key in _keys(classes[part])}
         if unknown := [_unknown(path, known) for path in settings if path not in known]:
             raise UsageError("\n".join(unknown))
@@ -77,9 +80,25 @@ class Experiment:
                 problems += [_problem(part, problem) for problem in error.errors()]
         if problems:
             raise UsageError(f"invalid settings:{listed(problems)}")
-        if fields["model"].pool_rotations and fields["data"].normals:
-            raise UsageError("model.pool_rotations cannot turn normals: data.normals must be false")
+        _check_fit(**{part: fields[part] for part in ("model", "data", "task", "evaluate")})
         return cls(**fields)
+
+    @property
+    def axes(self) -> int:
+        """How many coordinates a point has."""
+        return DATASETS[self.data.name].axes
+
+    @property
+    def augmentation(self) -> Augmentation:
+        """`augment`, with the rotation that `data.orientation` asks for unless it has its own."""
+        if self.augment.rotation != "none" or self.data.orientation == "aligned":
+            return self.augment
+        return dataclasses.replace(self.augment, rotation=self.data.orientation)
+
+    def build_model(self, classes: Sequence[str]) -> nn.Module:
+        """The network whose outputs have these names."""
+        categories = len(Parts(classes).categories) if self.task.labels == "parts" else 0
+        return self.model.build(Sizes(len(classes), categories, self.data.num_points or 0))
 
     def settings(self) -> dict[str, Any]:
         """Every value that is set, by dotted path."""
@@ -109,7 +128,7 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings with changes. Another kind of model or task sheds the old kind's own settings."""
+    """Settings with changes. Another kind of section sheds the old kind's own settings."""
     settings = {**base, **changes}
     for part, kinds in _KINDS.items():
         old, new = (
@@ -120,6 +139,34 @@ def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
             if f"{part}.{key}" not in changes:
                 settings.pop(f"{part}.{key}", None)
     return settings
+
+
+def _with_tables(settings: Mapping[str, Any]) -> dict[str, Any]:
+    folded: dict[str, Any] = {}
+    for path, value in settings.items():
+        if table := next((table for table in _TABLES if path.startswith(f"{table}.")), None):
+            folded.setdefault(table, {})[path.removeprefix(f"{table}.")] = value
+        else:
+            folded[path] = value
+    return folded
+
+
+def _check_fit(model: Any, data: Any, task: Any, evaluate: EvaluateSettings) -> None:
+    labels = DATASETS[data.name].labels
+    if task.labels != labels:
+        fitting = " or ".join(name for name, kind in TASKS.items() if kind.labels == labels)
+        raise UsageError(f"for the data {data.name}, task.name must be {fitting}, not {task.name}")
+    if model.per_point not in (None, labels != "shapes"):
+        fitting = ", ".join(
+            n for n, kind in MODELS.items() if kind.per_point == (labels != "shapes")
+        )
+        raise UsageError(f"for {task.name}, model.name must be one of {fitting}, not {model.name}")
+    if (model.name == "scene") != (labels == "points") and model.per_point:
+        raise UsageError("the model scene is for scans, and the part_* models for parts")
+    if getattr(model, "pool_rotations", False) and data.normals:
+        raise UsageError("model.pool_rotations cannot turn normals: data.normals must be false")
+    if evaluate.rotated and labels == "points":
+        raise UsageError("scans are scored as they stand: evaluate.rotated must be false")
 
 
 def _section_classes(settings: Mapping[str, Any]) -> dict[str, Any]:

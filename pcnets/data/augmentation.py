@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from pcnets.data.batches import Batch
-from pcnets.data.datasets import Normalization
+from pcnets.data.settings import Normalization
 from pcnets.data.transforms import normalize, random_rotations, rotate, stretch
 from pcnets.settings import Amount, Fraction, Positive, section
 
@@ -17,12 +17,14 @@ class Augmentation:
     """The `[augment]` section. Its steps are taken in this order, and the defaults do nothing."""
 
     rotation: Literal["none", "upright", "any"] = "none"
+    mirror: bool = False
     scale: tuple[Positive, Positive] = (1.0, 1.0)
     scale_per_axis: bool = True
     refit: bool = False
     shift: Amount = 0.0
     jitter: Amount = 0.0
     input_dropout: Fraction = 0.0
+    feature_dropout: Fraction = 0.0
 
     def __post_init__(self) -> None:
         if self.scale[0] > self.scale[1]:
@@ -39,6 +41,15 @@ class Augmentation:
             batch = rotate(batch, random_rotations(turning, size, axes, upright=upright))
         shape = size, axes if self.scale_per_axis else 1
         factors = jax.random.uniform(scaling, shape, jnp.float32, *self.scale)
+        mirroring, blanking = jax.random.split(jax.random.fold_in(key, 5))
+        if self.mirror:
+            signs = jax.random.rademacher(mirroring, (size, 1), jnp.float32)
+            factors *= jnp.where(jnp.arange(axes) == 0, signs, 1)
+        if self.feature_dropout and batch.features is not None:
+            # The last is the one that geometry gives: a height, or a size.
+            kept = jax.random.uniform(blanking, (size, 1, 1)) >= self.feature_dropout
+            is_last = jnp.arange(batch.features.shape[2]) == batch.features.shape[2] - 1
+            batch = batch._replace(features=jnp.where(kept | is_last, batch.features, 0))
         if self.refit:
             batch = normalize(stretch(batch, factors), normalization)
         else:

@@ -3,27 +3,52 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from pcnets.data.datasets import DataSettings
-from pcnets.data.shapes import Shapes
-
 AnyArray = Array | np.ndarray
+Seed = Sequence[int]
+
+UNLABELLED = -1
 
 
 class Batch(NamedTuple):
     """Padded clouds. One with no real point is filler, and counts for nothing.
 
-    Normals turn with their cloud, and `features`, such as colors, do not.
+    Attributes:
+        points: The coordinates.
+        mask: Which of them are real.
+        labels: The output that is right for each cloud or each point, or `UNLABELLED`.
+        normals: They turn with their cloud.
+        features: Those that do not, such as colors.
+        category: Each cloud's, if its points are labelled with parts.
+        class_weights: Of each class of points in a cloud's loss. At zero the cloud cannot have it.
     """
 
     points: Float[AnyArray, "b n d"]
     mask: Bool[AnyArray, "b n"]
-    labels: Int[AnyArray, " b"]
+    labels: Int[AnyArray, " b"] | Int[AnyArray, "b n"]
     normals: Float[AnyArray, "b n d"] | None = None
     features: Float[AnyArray, "b n c"] | None = None
+    category: Int[AnyArray, " b"] | None = None
+    class_weights: Float[AnyArray, "b classes"] | None = None
+
+    @classmethod
+    def of(cls, clouds: Sequence["Batch"], size: int, num_points: int) -> "Batch":
+        """Stacks clouds that lack the batch axis, with zeros for all that is left over."""
+
+        def stack(path: Any, *arrays: Any) -> np.ndarray:
+            shape = np.shape(arrays[0])
+            if shape and path[0].name != "class_weights":
+                shape = num_points, *shape[1:]
+            stacked = np.zeros((size, *shape), arrays[0].dtype)
+            for slot, array in enumerate(arrays):
+                stacked[(slot, slice(len(array))) if shape else slot] = array
+            return stacked
+
+        return jax.tree.map_with_path(stack, *clouds)
 
     @property
     def real(self) -> Bool[AnyArray, " b"]:
@@ -33,40 +58,24 @@ class Batch(NamedTuple):
     def inputs(self) -> dict[str, Any]:
         """The arguments for a model."""
         channels = [array for array in (self.normals, self.features) if array is not None]
-        features = jnp.concatenate(channels, axis=-1) if channels else None
-        return {"points": self.points, "features": features, "mask": self.mask}
+        inputs = {"points": self.points, "mask": self.mask}
+        if channels:
+            inputs["features"] = jnp.concatenate(channels, axis=-1)
+        return inputs if self.category is None else inputs | {"category": self.category}
 
 
 def training_batch(
-    shapes: Shapes,
-    items: Int[np.ndarray, " b"],
-    size: int,
-    settings: DataSettings,
-    seed: Sequence[int],
+    split: Any, items: Int[np.ndarray, " b"], size: int, settings: Any, seed: Seed
 ) -> Batch:
     """The items, filled up to `size`, each with its own draw of points."""
-    return _draw(shapes, items, size, settings, [(*seed, slot) for slot in range(len(items))])
+    seeds = [(*seed, slot) for slot in range(len(items))]
+    clouds = map(split.draw, items.tolist(), [settings] * len(items), seeds)
+    return Batch.of(list(clouds), size, settings.num_points)
 
 
 def evaluation_batch(
-    shapes: Shapes, items: Int[np.ndarray, " b"], size: int, settings: DataSettings, vote: int
+    split: Any, items: Int[np.ndarray, " b"], size: int, settings: Any, vote: int
 ) -> Batch:
     """Likewise, but a shape's draw depends on the vote alone, and not on its place."""
-    return _draw(shapes, items, size, settings, [(vote,)] * len(items))
-
-
-def _draw(
-    shapes: Shapes,
-    items: np.ndarray,
-    size: int,
-    settings: DataSettings,
-    seeds: Sequence[Sequence[int]],
-) -> Batch:
-    count, axes = settings.num_points, shapes.axes
-    rows = np.zeros((size, count, axes * (1 + settings.normals)), np.float32)
-    mask = np.zeros((size, count), bool)
-    for slot, (item, seed) in enumerate(zip(items.tolist(), seeds, strict=True)):
-        cloud = shapes.items[item].draw(count, seed, normals=settings.normals)
-        rows[slot, : len(cloud)], mask[slot, : len(cloud)] = cloud, True
-    labels = np.pad(shapes.labels[items], (0, size - len(items)))
-    return Batch(rows[..., :axes], mask, labels, rows[..., axes:] if settings.normals else None)
+    clouds = [split.draw(item, settings, (vote,)) for item in items.tolist()]
+    return Batch.of(clouds, size, settings.num_points)

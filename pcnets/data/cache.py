@@ -2,64 +2,65 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcnets import progress, storage
-from pcnets.data.preprocessing import Shape
-from pcnets.data.shapes import Shapes
-from pcnets.data.source import Example
+from pcnets import storage
 
-_FORMAT = 1  # Raise it when the files here, or what readers and preprocessing put in them, change.
-_DTYPES = np.float32, np.float32, np.int32, np.float32  # Of a shape's arrays.
-
-Prepared = Iterable[tuple[Example, Shape]]
+FORMAT = 2  # Raise it when the files here, or what readers and preprocessing put in them, change.
 
 
-def cached(key: object, prepare: Callable[[], Prepared]) -> Shapes:
-    """The split under `key`, which `prepare` gives if it is not in the cache yet."""
-    name = storage.digest(_FORMAT, key)
-    folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare()))
+class Entry(NamedTuple):
+    """One item. Its arrays and `labels` make the split's fingerprint, and `not_finite` does not."""
+
+    arrays: Sequence[np.ndarray]
+    labels: Sequence[str]
+    not_finite: int
+
+
+class Cached(NamedTuple):
+    """A split, and the files that could not be made part of it."""
+
+    names: list[str]
+    entries: list[Entry]
+    problems: list[str]
+    fingerprint: str
+
+
+Prepare = Callable[[list[str]], Iterable[tuple[str, Entry]]]
+
+
+def cached(key: object, prepare: Prepare) -> Cached:
+    """The split under `key`. If it is new, `prepare` gives it, and fills a list with problems."""
+    name = storage.digest(FORMAT, key)
+    folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare))
     try:
         index = json.loads((folder / "index.json").read_text())
-        items = _mapped(folder / "arrays", index["sizes"])
+        memory = np.memmap(folder / "arrays", mode="r").data if index["entries"] else b""
+        entries = [
+            Entry([np.ndarray(size, dtype, memory, at) for size, dtype, at in places], *rest)
+            for places, *rest in index["entries"]
+        ]
     except (FileNotFoundError, TypeError, ValueError) as error:
         raise storage.damaged(folder) from error
-    if index["not_finite"]:
-        progress.say(f"Left out {index['not_finite']:,} points whose coordinates are not finite.")
-    classes, labels = np.unique(index["classes"], return_inverse=True)
-    sublabels = np.unique(["", *index["subclasses"]], return_inverse=True)[1][1:] - 1
-    return Shapes(
-        items, labels.astype(np.int32), sublabels, tuple(classes.tolist()), index["content"]
-    )
+    return Cached(index["names"], entries, index["problems"], index["fingerprint"])
 
 
-def _write(folder: Path, prepared: Prepared) -> None:
-    index: dict[str, Any] = {"classes": [], "subclasses": [], "sizes": [], "not_finite": 0}
+def _write(folder: Path, prepare: Prepare) -> None:
+    index: dict[str, Any] = {"names": [], "entries": [], "problems": []}
     content = hashlib.sha256()
     with (folder / "arrays").open("wb") as file:
-        for (class_name, cloud, subclass), shape in prepared:
-            content.update(json.dumps([class_name, subclass]).encode())
-            for array in shape:
-                file.write(array.tobytes())
-                content.update(array.tobytes())
-            index["classes"].append(class_name)
-            index["subclasses"].append(subclass)
-            index["sizes"].append([array.shape for array in shape])
-            index["not_finite"] += int((~np.isfinite(cloud.points)).any(axis=1).sum())
-    (folder / "index.json").write_text(json.dumps({**index, "content": content.hexdigest()}))
-
-
-def _mapped(path: Path, sizes: list[list[list[int]]]) -> list[Shape]:
-    memory = np.memmap(path, mode="r").data if sizes else b""
-    shapes, offset = [], 0
-    for shape_sizes in sizes:
-        arrays = []
-        for size, dtype in zip(shape_sizes, _DTYPES, strict=True):
-            arrays.append(np.ndarray(size, dtype, memory, offset))
-            offset += arrays[-1].nbytes
-        shapes.append(Shape(*arrays))
-    return shapes
+        for name, (arrays, labels, not_finite) in prepare(index["problems"]):
+            content.update(json.dumps(labels).encode())
+            places = []
+            for array in arrays:
+                file.write(bytes(-file.tell() % array.itemsize))
+                places.append((array.shape, array.dtype.str, file.tell()))
+                file.write(raw := array.tobytes())
+                content.update(raw)
+            index["names"].append(name)
+            index["entries"].append((places, labels, not_finite))
+    storage.write_json(folder / "index.json", {**index, "fingerprint": content.hexdigest()})

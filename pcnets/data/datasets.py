@@ -1,16 +1,21 @@
-"""The data sets that experiments name, and the `[data]` section that chooses one."""
+"""The data sets that experiments name."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
 from pcnets.data import generated
 from pcnets.data.download import Download
-from pcnets.data.layouts import Layout, class_folders, hdf5, mnist, normal_resampled, shrec16
-from pcnets.data.source import Axis, Source
-from pcnets.settings import Count, Fraction, one_of, section
-
-Normalization = Literal["ball", "cube", "none"]
+from pcnets.data.layouts import (
+    Layout,
+    folders,
+    hdf5,
+    mnist,
+    normal_resampled,
+    shapenet_part,
+    shrec16,
+)
+from pcnets.data.source import Source
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,19 +23,25 @@ class Dataset:
     """Where a data set comes from.
 
     Attributes:
-        num_classes: In the whole set. Training takes its classes from the data that it is given.
+        num_classes: In the whole set, or None for a user's own. Training counts those it is given.
         layouts: How its folder may look, by description.
         origin: What serves when no folder is given, or else where users can get the set.
         only: The classes to keep, for a set that is part of another.
+        labels: What has them: whole shapes, the parts of shapes, or the points of scans.
+        num_categories: Of the shapes that have parts.
+        axes: How many coordinates a point has.
     """
 
-    num_classes: int
+    num_classes: int | None
     layouts: Mapping[str, Layout]
     origin: Download | Source | str
     only: tuple[str, ...] = ()
+    labels: Literal["shapes", "parts", "points"] = "shapes"
+    num_categories: int = 0
+    axes: int = 3
 
 
-_FOLDERS = {"<class>/{train,test}/<file>": class_folders.class_folders}
+_FOLDERS = {"<class>/{train,test}/<file>": folders.class_then_split}
 _MODELNET = {
     **_FOLDERS,
     "modelnet40_ply_hdf5_2048": hdf5.modelnet_hdf5,
@@ -72,7 +83,7 @@ DATASETS = {
         "Accept its terms at https://hkust-vgd.github.io/scanobjectnn/ to get h5_files.zip",
     ),
     "mnist": Dataset(
-        10, {"{train,t10k}-{images-idx3,labels-idx1}-ubyte[.gz]": mnist.mnist}, _MNIST
+        10, {"{train,t10k}-{images-idx3,labels-idx1}-ubyte[.gz]": mnist.mnist}, _MNIST, axes=2
     ),
     "shrec16": Dataset(
         55, {"{train,val,test}[_normal]/ beside CSV labels": shrec16.aligned}, _SHREC16
@@ -80,17 +91,26 @@ DATASETS = {
     "shrec16_perturbed": Dataset(
         55, {"{train,val,test}_perturbed/ beside CSV labels": shrec16.perturbed}, _SHREC16
     ),
+    "shapenet_part": Dataset(
+        50,
+        {"train_test_split/ beside a folder for each synset": shapenet_part.shapenet_part},
+        "Get shapenetcore_partanno_segmentation_benchmark_v0, or its _normal edition.",
+        labels="parts",
+        num_categories=16,
+    ),
+    "custom": Dataset(
+        None,
+        {
+            "{train,test}/<class>/<file>": folders.split_then_class,
+            **_FOLDERS,
+            "<class>/<file>": folders.classes_alone,
+        },
+        "Give it a folder that holds a folder of shapes for each class.",
+    ),
+    "scans": Dataset(
+        None,
+        {"{train,test}/<file>, or just <file>": folders.scans},
+        "Give it a folder of point files with labels.",
+        labels="points",
+    ),
 }
-
-
-@section
-class DataSettings:
-    """The `[data]` section."""
-
-    name: Annotated[str, one_of(DATASETS)]
-    dir: str | None = None
-    num_points: Count = 1024
-    normals: bool = False
-    up_axis: Axis = "z"
-    normalization: Normalization = "ball"
-    validation: Fraction = 0.0

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Bool, Float, Float32, Int, Int32
 
-from pcnets.data import meshes
 from pcnets.data.source import Axis
 from pcnets.errors import UsageError
-from pcnets.io import Cloud
+from pcnets.io import Cloud, surfaces
 
 # Rotations, never mirrors, as matrices to multiply rows by.
 _TO_Z_UP = {
@@ -19,61 +18,90 @@ _TO_Z_UP = {
 }
 
 
+class Drawn(NamedTuple):
+    """Points of a shape, with their normals and labels if it has them."""
+
+    points: Float32[np.ndarray, "n d"]
+    normals: Float32[np.ndarray, "n d"] | None
+    labels: Int32[np.ndarray, " n"] | None
+
+
 class Shape(NamedTuple):
     """A cloud or a mesh in its own units. What it lacks is an array without rows."""
 
     points: Float32[np.ndarray, "n d"]
     normals: Float32[np.ndarray, "n d"]
-    faces: meshes.Faces
+    faces: surfaces.Faces
     areas: Float32[np.ndarray, " faces"]
+    labels: Int32[np.ndarray, " n"]
 
-    def draw(
-        self, count: int, seed: Sequence[int], *, normals: bool
-    ) -> Float32[np.ndarray, "n columns"]:
-        """Random points, then their normals if asked. A cloud with too few gives them all."""
+    @property
+    def has_normals(self) -> bool:
+        return bool(len(self.normals) or len(self.faces))
+
+    def draw(self, count: int, seed: Sequence[int], *, normals: bool = False) -> Drawn:
+        """Random points. A cloud with too few gives them all."""
         if len(self.faces):
             rng = np.random.default_rng(seed)
-            return meshes.sample_surface(
+            sampled = surfaces.sample_surface(
                 self.points, self.faces, self.areas, count, rng, normals=normals
             )
+            return Drawn(*sampled, None)
         chosen = slice(None)
         if len(self.points) > count:
             chosen = np.random.default_rng(seed).choice(len(self.points), count, replace=False)
-        return (
-            np.hstack([self.points[chosen], self.normals[chosen]])
-            if normals
-            else self.points[chosen]
+        return Drawn(
+            self.points[chosen],
+            self.normals[chosen] if normals else None,
+            self.labels[chosen] if len(self.labels) else None,
         )
 
 
-def preprocess(cloud: Cloud, up_axis: Axis) -> Shape:
-    """Turns `up_axis` to z, leaves out points that are not finite, and centers before casting."""
-    finite, axes = np.isfinite(cloud.points).all(axis=1), cloud.points.shape[1]
-    if not finite.any():
-        raise UsageError("has no finite point")
-    turn = _TO_Z_UP[up_axis] if axes == 3 else np.eye(axes)
-    rows = cloud.points[finite] @ turn
-    if cloud.normals is not None and cloud.faces is None:
-        rows = np.hstack([rows, np.nan_to_num(cloud.normals[finite]) @ turn])
-    order = np.lexsort(rows.T[::-1])
-    rows = rows[order]
+def preprocess(
+    cloud: Cloud, up_axis: Axis, labels: Int[np.ndarray, " n"] | None = None
+) -> tuple[Shape, Int32[np.ndarray, " n"]]:
+    """Turns `up_axis` to z, leaves out points that are not finite, and centers before casting.
 
+    Returns:
+        The shape, and where each of the cloud's points is in it, or -1.
+    """
+    finite, axes = finite_rows(cloud), cloud.points.shape[1]
+    rows, normals = turned(cloud.points[finite], up_axis), cloud.normals
+    if normals is not None and cloud.faces is None and axes == 3:
+        rows = np.hstack([rows, turned(np.nan_to_num(normals[finite]), up_axis)])
+    labels = np.empty(0) if labels is None else labels[finite]
+    order = np.lexsort([*([labels] if len(labels) else []), *rows.T[::-1]])
+    rows, labels = rows[order], labels[order] if len(labels) else labels
+
+    is_new, places = np.ones(len(rows), bool), np.full(len(finite), -1, np.int32)
+    if cloud.faces is not None:
+        is_new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    rows, places[np.flatnonzero(finite)[order]] = rows[is_new], is_new.cumsum() - 1
     faces, areas = np.empty((0, 3), np.int32), np.empty(0, np.float32)
     if cloud.faces is not None:
-        is_new = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
-        numbers = np.full(len(cloud.points), -1, np.int32)
-        numbers[np.flatnonzero(finite)[order]] = is_new.cumsum() - 1
-        rows, faces = rows[is_new], _in_order(numbers[cloud.faces])
-        areas = meshes.cumulative_areas(rows, faces)
+        faces = _in_order(places[cloud.faces])
+        areas = surfaces.cumulative_areas(rows, faces)
     center = rows[faces].mean(axis=(0, 1)) if len(faces) else rows[:, :axes].mean(axis=0)
-    points = rows[:, :axes] - center
-    if np.abs(points).max() > 1e30:
-        raise UsageError(f"has coordinates as large as {np.abs(points).max():.1e}")
-    normals = rows[:, axes:].reshape(-1, axes)
-    return Shape(points.astype(np.float32), normals.astype(np.float32), faces, areas)
+    points = (rows[:, :axes] - center).astype(np.float32)
+    normals = rows[:, axes:].reshape(-1, axes).astype(np.float32)
+    return Shape(points, normals, faces, areas, labels.astype(np.int32)), places
 
 
-def _in_order(faces: meshes.Faces) -> meshes.Faces:
+def finite_rows(cloud: Cloud) -> Bool[np.ndarray, " n"]:
+    finite = np.asarray(np.isfinite(cloud.points).all(axis=1))
+    if not finite.any():
+        raise UsageError("has no finite point")
+    if (largest := np.abs(cloud.points).max(where=finite[:, None], initial=0)) > 1e30:
+        raise UsageError(f"has coordinates as large as {largest:.1e}")
+    return finite
+
+
+def turned(vectors: Float[np.ndarray, "n d"], up_axis: Axis) -> Float[np.ndarray, "n d"]:
+    """With z up, unless they are flat."""
+    return vectors @ _TO_Z_UP[up_axis] if vectors.shape[1] == 3 else vectors
+
+
+def _in_order(faces: surfaces.Faces) -> surfaces.Faces:
     """Faces whose corners all remain, each from its lowest corner on, and sorted."""
     faces = faces[(faces >= 0).all(axis=1)]
     faces = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)

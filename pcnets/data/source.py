@@ -1,21 +1,40 @@
-"""What a data set on disk tells the rest of the library, whatever its layout."""
+"""What a data set tells the rest of the library, whatever its layout."""
 
 import dataclasses
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from pcnets import io, storage
 from pcnets.io import Cloud
 
 Axis = Literal["x", "y", "z"]
 
 
 class Example(NamedTuple):
-    """One labelled shape."""
+    """One shape with its class, or a scan without one."""
 
     class_name: str
     cloud: Cloud
     subclass: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class InMemory:
+    """Stands for a file."""
+
+    name: str
+    example: Example
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Item = Path | InMemory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,20 +43,50 @@ class Source:
 
     Attributes:
         files: For "train", "test" and perhaps "val".
-        read: Gives a split's examples in one of those files.
+        read: Gives a split's examples in one of those files, if `pcnets.read` does not.
         up_axis: The axis that points up, if the layout settles it.
         class_of: A file's class, if it holds only one, so that unwanted ones need not be read.
         other_files: Those that `read` also depends on, such as a list of class names.
+        root: What the files' names are given from.
     """
 
-    files: Mapping[str, Sequence[Path]]
-    read: Callable[[Path, str], Iterable[Example]]
+    files: Mapping[str, Sequence[Item]]
+    read: Callable[[Any, str], Iterable[Example]] | None = None
     up_axis: Axis | None = None
-    class_of: Callable[[Path], str] | None = None
+    class_of: Callable[[Any], str] | None = None
     other_files: Sequence[Path] = ()
+    root: Path | None = None
+
+    def examples(self, item: Item, split: str, columns: io.Columns) -> Iterable[Example]:
+        if isinstance(item, InMemory):
+            return [item.example]
+        if self.read:
+            return self.read(item, split)
+        return [
+            Example(self.class_of(item) if self.class_of else "", io.read(item, columns=columns))
+        ]
+
+    def name(self, item: Item) -> str:
+        if isinstance(item, InMemory):
+            return item.name
+        return item.relative_to(self.root).as_posix() if self.root else item.name
 
 
-def visible(paths: Iterable[Path]) -> list[Path]:
-    """Sorts paths, without what file browsers and archivers leave behind."""
-    litter = {"__macosx", "thumbs.db", "desktop.ini"}
-    return sorted(p for p in paths if not p.name.startswith(".") and p.name.lower() not in litter)
+def contents(items: Sequence[Item]) -> list[str]:
+    """A key for each item, which follows what it holds and not where it lies."""
+    paths = [item for item in items if isinstance(item, Path)]
+    if len(paths) < len(items) or not paths:
+        return [_digest(item.example.cloud) for item in items if isinstance(item, InMemory)]
+    # A file that cannot be opened is reported when it is read, with the other bad ones.
+    is_open = {path: os.access(path, os.R_OK) for path in paths}
+    key = storage.digest(*(is_open[path] and storage.identity(path) for path in paths))
+    return storage.cached_json(
+        "digests", key, lambda: [storage.content_digest(p) if is_open[p] else "" for p in paths]
+    )
+
+
+def _digest(cloud: Cloud) -> str:
+    content = hashlib.sha256(repr(list(cloud.fields)).encode())
+    for array in (cloud.points, *cloud.fields.values(), [] if cloud.faces is None else cloud.faces):
+        content.update(np.asarray(array).tobytes())
+    return content.hexdigest()[:16]

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from pcnets.data.batches import AnyArray, Batch
-from pcnets.data.datasets import Normalization
+from pcnets.data.settings import Normalization
 
 
 def normalize(batch: Batch, into: Normalization) -> Batch:

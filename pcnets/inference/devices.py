@@ -1,18 +1,23 @@
 """Data parallelism: every device holds the weights and a share of each batch."""
 
+import functools
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
-from jax.sharding import AxisType, PartitionSpec
+from jax.sharding import AxisType, Mesh, PartitionSpec
 
 Tree = TypeVar("Tree")
 
 
 def all_devices() -> AbstractContextManager[Any]:
     """Makes a mesh of all visible devices current, which `shard` and `replicate` need."""
-    shape = (jax.device_count(),)
-    return jax.set_mesh(jax.make_mesh(shape, ("batch",), axis_types=(AxisType.Auto,)))
+    return jax.set_mesh(_mesh())
+
+
+@functools.cache
+def _mesh() -> Mesh:
+    return jax.make_mesh((jax.device_count(),), ("batch",), axis_types=(AxisType.Auto,))
 
 
 def padded_size(batch_size: int) -> int:

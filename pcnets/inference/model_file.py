@@ -1,9 +1,12 @@
 """`model.safetensors`: the variables by path, and the rest of a model as text in the header."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
 
+import flax.linen as nn
+import jax
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
@@ -24,6 +27,7 @@ def save(predictor: Predictor, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "classes": predictor.classes,
         "experiment": experiment.settings(),
+        "trained_on": list(predictor.trained_on),
     }
     flat = traverse_util.flatten_dict(predictor.variables, sep="/")
     # safetensors writes a view's memory as it lies, whatever its strides.
@@ -31,9 +35,22 @@ def save(predictor: Predictor, path: Path) -> None:
     storage.write_whole(path, safetensors.numpy.save(arrays, {"pcnets": json.dumps(header)}))
 
 
-def load(model: str | os.PathLike[str]) -> Predictor:
-    """Opens the model in a finished run's folder, or a `model.safetensors` file."""
-    path = Path(model).expanduser()
+def fingerprint(predictor: Predictor) -> str:
+    """A key for all that decides a model's predictions."""
+    content = hashlib.sha256(repr(predictor.classes).encode())
+    for array in jax.tree.leaves(predictor.variables):
+        content.update(np.asarray(array).tobytes())
+    return storage.digest(content.hexdigest(), predictor.experiment.changed({"data.dir": None}))
+
+
+def load(source: str | os.PathLike[str], /, *, model: nn.Module | None = None) -> Predictor:
+    """Opens the model in a finished run's folder, or a `model.safetensors` file.
+
+    Args:
+        source: The folder or file, or the result of `pcnets.train`.
+        model: Your own module, if the run was given one and `source` is only its path.
+    """
+    path = Path(source).expanduser()
     run_config = path / CONFIG_FILE
     if path.is_dir():
         path /= MODEL_FILE
@@ -51,4 +68,7 @@ def load(model: str | os.PathLike[str]) -> Predictor:
     if run_config.is_file():  # Only the folder knows where the run's data lies.
         experiment = experiment.changed({"data.dir": load_experiment(run_config).data.dir})
     variables = traverse_util.unflatten_dict(arrays, sep="/")
-    return Predictor(experiment, tuple(header["classes"]), variables)
+    module = model or getattr(source, "module", None)
+    return Predictor(
+        experiment, tuple(header["classes"]), variables, header.get("trained_on", ()), module
+    )

@@ -1,35 +1,91 @@
-"""The one forward path of a trained model, which validation and evaluation share."""
+"""A trained model, as its users see it."""
 
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 
-from pcnets import data, progress
+from pcnets import data
 from pcnets.config import Experiment, load_experiment
-from pcnets.data import Batch, Shapes, transforms
 from pcnets.errors import UsageError
-from pcnets.inference import devices
+from pcnets.inference import predicting, scoring
+from pcnets.inference.forward import Forward
+from pcnets.inference.predicting import Reading
+from pcnets.tasks import Assessment
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """A network with its weights, its classes and the experiment that says how to feed it."""
+    """A network with its weights, its classes and the experiment that says how to feed it.
+
+    Attributes:
+        trained_on: Keys of the user's own files that it has seen, and must not be scored on.
+        module: The network, if it is the user's own.
+    """
 
     experiment: Experiment
     classes: tuple[str, ...]
     variables: dict[str, Any] = dataclasses.field(repr=False)
+    trained_on: Sequence[str] = dataclasses.field(default=(), repr=False)
+    module: nn.Module | None = dataclasses.field(default=None, repr=False)
 
     @property
     def model(self) -> nn.Module:
         """The Linen module to apply `variables` with."""
-        return self.experiment.model.build(len(self.classes))
+        return self.module or self.experiment.build_model(self.classes)
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        category: str | None = None,
+        up_axis: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Any:
+        """Classifies a shape or labels its points.
+
+        Args:
+            inputs: A path, a `Cloud`, or an array with a row for each point. Or a list of them.
+            category: What kind of object they are, for a model of parts.
+            up_axis: "x", "y" or "z", if not that of the training data.
+            columns: Names for the columns of tables and arrays, if not those of the training data.
+
+        Returns:
+            A `Prediction` or a `Segmentation`, or a list of them.
+        """
+        many, reading = predicting.as_list(inputs), self.reading(category, up_axis, columns)
+        results = (
+            list(predicting.raising(self.predict_each(many or [inputs], reading)))
+            if many != []
+            else []
+        )
+        return results[0] if many is None else results
+
+    def embed(
+        self, inputs: Any, *, up_axis: str | None = None, columns: Sequence[str] | None = None
+    ) -> Float[np.ndarray, "*shapes width"]:
+        """A classifier's unit descriptor of a shape, or a row for each of a list. See `predict`."""
+        many, reading = predicting.as_list(inputs), self.reading(None, up_axis, columns)
+        each = self.embed_each([inputs] if many is None else many, reading)
+        descriptors = np.array(list(predicting.raising(each)))
+        return descriptors[0] if many is None else descriptors
+
+    def reading(self, category: str | None, up_axis: str | None, columns: Any) -> Reading:
+        """Checks the options of `predict`, and fills in the model's own."""
+        return predicting.reading(self.experiment, self.classes, category, up_axis, columns)
+
+    def predict_each(self, inputs: Sequence[Any], reading: Reading) -> Iterator[Any]:
+        """For each input, its result or else the `UsageError` that it caused."""
+        return predicting.predictions(self._forward, self.classes, inputs, reading)
+
+    def embed_each(self, inputs: Sequence[Any], reading: Reading) -> Iterator[Any]:
+        """Likewise for descriptors."""
+        return predicting.descriptors(self._embedding_forward, inputs, reading)
 
     def evaluate(
         self,
@@ -56,58 +112,28 @@ class Predictor:
             "evaluate.rotated": rotated,
             "task.name": task,
         }
-        given = {path: value for path, value in changes.items() if value is not None}
-        changed = dataclasses.replace(self, experiment=load_experiment(self.experiment, given))
-        return changed.score(data.load_test(changed.experiment.data).labelled_by(self.classes))
+        if num_points and self.experiment.task.labels == "points":
+            raise UsageError("a model of scans has a fixed crop size, so it takes no num_points")
+        changed = self.changed(
+            {path: value for path, value in changes.items() if value is not None}
+        )
+        test = data.load_test(changed.experiment.data, self.classes, self.trained_on)
+        return changed.assess(test).metrics
 
-    def score(self, shapes: Shapes) -> dict[str, float]:
-        """The task's metrics on shapes that are labelled by this model's classes."""
-        with devices.all_devices():
-            scores = jax.tree.map(lambda *parts: np.concatenate(parts), *self._batch_scores(shapes))
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(scores)):
-            raise UsageError("the model's scores are not finite, so its weights have diverged")
-        return self.experiment.task.metrics(scores, shapes)
+    def assess(self, split: Any) -> Assessment:
+        """Scores a split that is labelled by this model's classes."""
+        return self.experiment.task.assess(scoring.split_scores(self._forward, split), split)
 
-    def _batch_scores(self, shapes: Shapes) -> Iterator[Any]:
-        experiment, votes = self.experiment, self.experiment.evaluate.votes
-        size = devices.padded_size(experiment.train.batch_size)
-        keys = [jax.random.key(vote) for vote in range(votes)] if votes > 1 else [None]
-        cast = functools.partial(_vote, self.model, experiment, devices.replicate(self.variables))
-        rotations = _orientations(shapes, size) if experiment.evaluate.rotated else None
+    def changed(self, settings: dict[str, Any]) -> "Predictor":
+        """The same weights with other settings, such as `{"evaluate.votes": 1}`."""
+        return dataclasses.replace(self, experiment=load_experiment(self.experiment, settings))
 
-        with progress.bar(None, "Evaluating", "clouds", total=len(shapes)) as bar:
-            for start in range(0, len(shapes), size):
-                items, scores = np.arange(start, min(start + size, len(shapes))), []
-                turns = None if rotations is None else rotations[start : start + size]
-                for vote, key in enumerate(keys):
-                    batch = data.evaluation_batch(shapes, items, size, experiment.data, vote)
-                    scores.append(cast(*devices.shard((batch, turns)), key))
-                yield _mean_of(jax.device_get(scores), len(items))
-                bar.update(len(items))
+    @functools.cached_property
+    def _forward(self) -> Forward:
+        return Forward(self.model, self.experiment, self.variables)
 
-
-def _orientations(shapes: Shapes, spare: int) -> Float[np.ndarray, "count d d"]:
-    """A fixed rotation for each shape, and some more for filler."""
-    count = len(shapes) + spare
-    return np.asarray(transforms.random_rotations(jax.random.key(0), count, shapes.axes))
-
-
-def _mean_of(votes: list[Any], count: int) -> Any:
-    return jax.tree.map(lambda *each: np.mean(each, axis=0)[:count], *votes)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _vote(
-    model: nn.Module,
-    experiment: Experiment,
-    variables: Any,
-    batch: Batch,
-    rotations: Float[Array, "b d d"] | None,
-    key: PRNGKeyArray | None,
-) -> Any:
-    if rotations is not None:
-        batch = transforms.rotate(batch, rotations)
-    inputs = transforms.normalize(batch, experiment.data.normalization).inputs()
-    rngs = {} if key is None else {"sampling": key}
-    outputs: Any = model.apply(variables, **inputs, rngs=rngs, method=experiment.task.method)
-    return experiment.task.scores(outputs)
+    @functools.cached_property
+    def _embedding_forward(self) -> Forward:
+        if self.experiment.task.labels != "shapes":
+            raise UsageError("descriptors come from a classifier, and this model labels points")
+        return self.changed({"task.name": "retrieval"})._forward

@@ -1,25 +1,188 @@
 """A cloud as a file holds it."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float64, Int, Real
+from jaxtyping import ArrayLike, Float32, Float64, Int, Int64
+
+from pcnets.errors import UsageError
+from pcnets.io import names, polygons
+
+Columns = Sequence[str] | None  # Names for the columns of a file that has none of its own.
+
+NAME_THE_COLUMNS = "Name its columns in order, with data.columns, --columns or columns=."
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Cloud:
-    """Points in the file's own order, units and axes. Rows may hold NaN. A mesh has `faces`."""
+    """Points in the file's own order, units and axes. Rows may hold NaN.
+
+    Attributes:
+        points: The coordinates.
+        fields: Every other value that the points have, by the file's own names.
+        faces: A mesh's triangles.
+        header: What a LAS or PCD file says beyond its points, to be written again.
+    """
 
     points: Float64[np.ndarray, "n d"]
-    normals: Float64[np.ndarray, "n 3"] | None = None
+    fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     faces: Int[np.ndarray, "faces 3"] | None = None
+    header: Any = None
+
+    def __post_init__(self) -> None:
+        points, faces = np.asarray(self.points, np.float64), self.faces
+        fields = {name: np.asarray(values) for name, values in self.fields.items()}
+        if points.ndim != 2 or points.shape[1] not in (2, 3):
+            raise UsageError(f"points must have shape (points, 3), got {points.shape}")
+        if short := [name for name, values in fields.items() if len(values) != len(points)]:
+            raise UsageError(f"{short[0]} must have a value for each of the {len(points)} points")
+        faces = np.asarray(faces) if faces is not None and len(faces) else None
+        if faces is not None:
+            if faces.shape[1:] != (3,) or faces.dtype.kind not in "iu":
+                raise UsageError(f"faces must be integers of shape (faces, 3), got {faces.shape}")
+            polygons.check_corners(faces, len(points))
+        vars(self).update(points=points, fields=fields, faces=faces)
+
+    def __repr__(self) -> str:
+        faces = "" if self.faces is None else f", {len(self.faces):,} faces"
+        return f"Cloud({len(self.points):,} points{faces}, fields={list(self.fields)})"
 
     @classmethod
-    def from_columns(cls, table: Real[np.ndarray, "n columns"]) -> "Cloud":
-        """Takes x, y and z, then the next three columns as normals if they have unit length."""
-        table = np.asarray(table, np.float64)
-        normals = table[:, 3:6]
-        lengths = np.linalg.norm(normals, axis=1)
-        known = lengths[lengths > 0]  # Tools write zeros or NaN where they found no normal.
-        has_normals = normals.shape[1] == 3 and len(known) and np.allclose(known, 1, atol=0.02)
-        return cls(table[:, :3], normals if has_normals else None)
+    def from_fields(cls, fields: Mapping[str, np.ndarray], **rest: Any) -> "Cloud":
+        """Finds x, y and z among named columns."""
+        coordinates = names.find(fields, names.COORDINATES)
+        if coordinates is None:
+            raise UsageError(f"has no x, y and z among {', '.join(fields)}. {NAME_THE_COLUMNS}")
+        others = {name: values for name, values in fields.items() if name not in coordinates}
+        return cls(_numbers(fields, coordinates), others, **rest)
+
+    @classmethod
+    def from_columns(cls, table: Sequence[np.ndarray], columns: Columns = None) -> "Cloud":
+        """Takes x, y and z, then normals if the next three have unit length, unless told names."""
+        if columns is None:
+            columns = ["x", "y", "z", *(names.NORMALS[0] if _are_normals(table[3:6]) else ())]
+            columns += [f"column_{place + 1}" for place in range(len(columns), len(table))]
+        if len(columns) == len(table) + 1:  # A file to label lacks the column that training had.
+            columns = [name for name in columns if names.plain(name) not in names.LABELS]
+        if len(columns) != len(table) or len(set(columns)) < len(columns):
+            raise UsageError(f"has {len(table)} columns, but they are named {', '.join(columns)}")
+        return cls.from_fields(dict(zip(columns, table, strict=True)))
+
+    @classmethod
+    def from_array(cls, array: ArrayLike, columns: Columns = None) -> "Cloud":
+        """Takes a row for each point, or a record."""
+        array = np.asarray(array)
+        if array.dtype.names:
+            return cls.from_fields({name: array[name].ravel() for name in array.dtype.names})
+        if array.dtype.kind not in "fiu":
+            raise UsageError(f"expected an array of real numbers, got {array.dtype}")
+        if array.ndim != 2 or not 2 <= array.shape[1] <= max(len(array), 12):
+            raise UsageError(
+                f"expected shape (points, 3), or with further columns, got {array.shape}"
+            )
+        return cls(array) if array.shape[1] == 2 else cls.from_columns(list(array.T), columns)
+
+    @property
+    def normals(self) -> Float64[np.ndarray, "n 3"] | None:
+        return self.columns(names.NORMALS)
+
+    @property
+    def colors(self) -> Float32[np.ndarray, "n 3"] | None:
+        """Red, green and blue from 0 to 1."""
+        if packed := names.find(self.fields, [("rgb",), ("rgba",)]):
+            values = self.fields[packed[0]]  # PCL puts three bytes in the bits of one number.
+            is_whole = (
+                values.dtype != np.float32 and ((values % 1 == 0) & (abs(values) < 2**32)).all()
+            )
+            bits = (
+                values.astype(np.int64) if is_whole else values.astype(np.float32).view(np.uint32)
+            )
+            return (bits[:, None] >> np.array([16, 8, 0]) & 255).astype(np.float32) / 255
+        found = names.find(self.fields, names.COLORS)
+        if found is None:
+            return None
+        colors = _numbers(self.fields, found, np.float32)
+        highest = np.fmax.reduce(colors, axis=None, initial=0)
+        # By range, since many LAS files have 8 bits in their 16.
+        is_unit = highest <= 1 and self.fields[found[0]].dtype.kind == "f"
+        return colors / (1 if is_unit else 255 if highest <= 255 else 65535)
+
+    @property
+    def labels(self) -> Int64[np.ndarray, " n"] | None:
+        """The field that is named as labels are, if there is just one and it is all integers."""
+        try:
+            ids, known = self.label_ids()
+        except UsageError:
+            return None
+        return ids if known.all() else None
+
+    def label_ids(self, field: str | None = None) -> tuple[Int64[np.ndarray, " n"], np.ndarray]:
+        """The labels in a field, and which points have one."""
+        wanted = names.LABELS if field is None else {names.plain(field)}
+        found = [name for name in self.fields if names.plain(name) in wanted]
+        found = [field] if field is not None and field in self.fields else found
+        if len(found) > 1:  # LAS has a classification whether or not anyone filled it in.
+            found = [name for name in found if self.fields[name].any()] or found
+        if len(found) != 1:
+            problem = (
+                "several fields that could be labels" if found else f"no {field or 'label'} field"
+            )
+            hint = f"Choose with data.label_field: {', '.join(found or self.fields)}."
+            hint += f" {NAME_THE_COLUMNS}" if self._has_nameless_fields() else ""
+            raise UsageError(f"has {problem}. {hint if self.fields else ''}".strip())
+        values = self.fields[found[0]]
+        if values.dtype.kind in "iub":
+            return values.astype(np.int64), np.ones(len(values), bool)
+        numbers = _numbers(self.fields, found)[:, 0]
+        known = np.isfinite(numbers)
+        if len(fractions := numbers[known][numbers[known] % 1 != 0]):
+            raise UsageError(f"its {found[0]} must be integers, but one is {fractions[0]}")
+        return np.where(known, numbers, 0).astype(np.int64), known
+
+    def columns(self, spellings: Sequence[Sequence[str]]) -> Float64[np.ndarray, "n c"] | None:
+        """The fields in the first of the spellings that the cloud has."""
+        found = names.find(self.fields, spellings)
+        return None if found is None else _numbers(self.fields, found)
+
+    def with_fields(self, new: Mapping[str, np.ndarray]) -> "Cloud":
+        """A copy with more fields. One that had such a name becomes `original_<name>`."""
+        renamed = displaced(list(self.fields), list(new))
+        fields = dict(zip(renamed, self.fields.values(), strict=True))
+        return dataclasses.replace(self, fields=fields | dict(new))
+
+    def lacks(self, name: str) -> UsageError:
+        """The error for a field that is needed."""
+        hint = f"Its fields are {', '.join(self.fields)}." if self.fields else "It has no fields."
+        hint = NAME_THE_COLUMNS if self._has_nameless_fields() else hint
+        return UsageError(f"has no {name}. {hint}")
+
+    def _has_nameless_fields(self) -> bool:
+        return any(field.startswith("column_") for field in self.fields)
+
+
+def displaced(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """The old names, out of the way of the new ones."""
+    taken = set(map(names.plain, new))
+    return [
+        names.unused(f"original_{name}", old) if names.plain(name) in taken else name
+        for name in old
+    ]
+
+
+def _numbers(
+    fields: Mapping[str, np.ndarray], chosen: Sequence[str], dtype: type = np.float64
+) -> np.ndarray:
+    for name in chosen:
+        if fields[name].dtype.kind not in "fiub":
+            raise UsageError(f"its {name} must be numbers, got {fields[name][:1].tolist()}")
+    return np.column_stack([fields[name] for name in chosen]).astype(dtype, copy=False)
+
+
+def _are_normals(columns: Sequence[np.ndarray]) -> bool:
+    if len(columns) < 3 or any(column.dtype.kind not in "fi" for column in columns):
+        return False
+    lengths = np.linalg.norm(columns, axis=0)
+    known = lengths[lengths > 0]  # Tools write zeros or NaN where they found no normal.
+    return len(known) > 0 and np.allclose(known, 1, atol=0.02)

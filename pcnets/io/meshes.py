@@ -1,77 +1,135 @@
-"""Triangle meshes, through trimesh."""
+"""Meshes. OBJ and OFF are read here, since trimesh passes over damage and reorders vertices."""
 
 import io
+import itertools
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from pcnets.errors import UsageError
-from pcnets.io import polygons
-from pcnets.io.cloud import Cloud
-
-_OFF_TRIANGLE = re.compile(r"3(\s+\d+){3}")
+from pcnets.io import names, polygons, text
+from pcnets.io.cloud import Cloud, Columns
 
 
-def read_obj(path: Path) -> Cloud:
+def read_obj(path: Path, _: Columns) -> Cloud:
     """Reads all the objects in a file as one."""
-    # trimesh gets the geometry alone, in one spelling. It would split vertices by texture and
-    # material, pass over lines with tabs, and count negative indices from the end of the file.
-    vertices, faces = [], []
-    for line in re.sub(r"/\S*", "", _text(path).replace("\\\n", " ")).splitlines():
-        match line.split():
-            case ["v", x, y, z, *_]:
-                vertices.append(f"v {x} {y} {z}")
-            case ["v", *_]:
-                raise UsageError(f"has a vertex without three coordinates: {line}")
-            case ["f", *corners]:
-                faces.append([n if n >= 0 else len(vertices) + 1 + n for n in map(int, corners)])
-    if not all(1 <= corner <= len(vertices) for face in faces for corner in face):
-        raise UsageError(f"has a face with a corner that is not from 1 to {len(vertices)}")
-    lines = vertices + [f"f {' '.join(map(str, face))}" for face in faces]
-    cloud = _parse("\n".join(lines), "obj", maintain_order=True)
-    if all(len(face) == 3 for face in faces):
-        return cloud
-    return _with_polygons(cloud, [[corner - 1 for corner in face] for face in faces])
+    with text.opened(path) as file:
+        joined = re.sub(r"/\S*", "", file.read().replace("\\\n", " "))
+    found: dict[str, list[text.Line]] = {"v": [], "vn": []}
+    faces = []
+    for number, line in text.uncommented(joined.split("\n")):
+        kind, *rest = line.split(maxsplit=1)
+        if kind in found:
+            found[kind].append((number, "".join(rest) or "?"))
+        elif kind == "f":
+            corners = _integers((number, "".join(rest)))
+            faces.append([n - 1 if n >= 0 else len(found["v"]) + n for n in corners])
+    points, fields = _vertices(found["v"], has_normals=False)
+    if not faces and len(found["vn"]) == len(points):  # With faces, normals belong to corners.
+        fields.update(zip(names.NORMALS[0], text.numbers(found["vn"]).T, strict=True))
+    return Cloud(points, fields, polygons.triangles(points, faces))
 
 
-def read_off(path: Path) -> Cloud:
+def read_off(path: Path, _: Columns) -> Cloud:
     """Also reads ModelNet's files whose first two lines have run together."""
-    text = _text(path)
-    counts = re.match(r"\s*C?OFF\s*(\d+)[ \t]+(\d+).*", text)
-    if counts is None:
-        raise UsageError("does not begin with OFF and the numbers of vertices and faces")
-    first_face, end = int(counts[1]), int(counts[1]) + int(counts[2])
-    lines = re.findall(r"\S.*", text[counts.end() :])
-    # trimesh takes a file that was cut short for a smaller mesh.
-    if len(lines) < end:
-        raise UsageError(f"ends after {len(lines)} of its {end} vertices and faces")
-    faces = lines[first_face:end]
-    if faces and len(faces[-1].split()) <= int(faces[-1].split()[0]):
-        raise UsageError(f"ends within its last face: {faces[-1]}")
-    cloud = _parse(text, "off")
-    if all(map(_OFF_TRIANGLE.match, faces)):
-        return cloud
-    rows = (face.split() for face in faces)
-    return _with_polygons(cloud, [list(map(int, rest[: int(size)])) for size, *rest in rows])
+    with text.opened(path) as file:
+        lines = text.uncommented(file)
+        header = next(lines, (0, ""))[1]
+        header += f" {next(lines, (0, ''))[1]}" if header.endswith("OFF") else ""
+        counts = re.match(r"(?:ST)?C?(N?)C?OFF\s*(\d{1,18})\s+(\d{1,18})", header)
+        if counts is None:
+            raise UsageError("does not begin with OFF and the numbers of vertices and faces")
+        vertices, rows = (
+            list(itertools.islice(lines, int(count))) for count in counts.groups()[1:]
+        )
+    text.check_count(
+        len(vertices) + len(rows), int(counts[2]) + int(counts[3]), "vertices and faces"
+    )
+    points, fields = _vertices(vertices, has_normals=bool(counts[1]))
+    if rows and all(line[:2] in ("3 ", "3\t") for _, line in rows):
+        faces: Any = text.numbers(rows, np.int64, usecols=(1, 2, 3))
+    else:
+        faces = list(map(_off_polygon, rows))
+    return Cloud(points, fields, polygons.triangles(points, faces))
 
 
-def _with_polygons(cloud: Cloud, faces: list[list[int]]) -> Cloud:
-    return Cloud(cloud.points, faces=polygons.triangles(cloud.points, faces))
+def read_stl(path: Path, _: Columns) -> Cloud:
+    """Each triangle has three vertices of its own."""
+    from trimesh.exchange import stl
+
+    content = path.read_bytes()
+    end = content[-1000:].lower()
+    if end.rfind(b"vertex ") > end.rfind(b"endsolid"):
+        raise UsageError("ends within a solid")
+    loaded = stl.load_stl(io.BytesIO(content))
+    solids = [loaded] if "vertices" in loaded else list(loaded["geometry"].values())
+    if not solids:
+        raise UsageError("holds no triangles, or not as many as its header says")
+    points = np.vstack([solid["vertices"] for solid in solids])
+    return Cloud(points, faces=np.arange(len(points)).reshape(-1, 3))
 
 
-def _text(path: Path) -> str:
-    """Without its comments."""
-    return re.sub("#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+def read_glb(path: Path, _: Columns) -> Cloud:
+    """With all the parts of its scene in their places."""
+    import trimesh.resolvers
+
+    with path.open("rb") as file:
+        no_other_files: Any = trimesh.resolvers.ZipResolver({})
+        scene = trimesh.load_scene(file, "glb", no_other_files, process=False, skip_materials=True)
+    parts: list[Any] = [part for part in scene.dump() if len(getattr(part, "vertices", []))]
+    if not parts:
+        raise UsageError("holds no vertices")
+    firsts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    faces = [
+        np.reshape(getattr(part, "faces", []), (-1, 3)).astype(np.int64) + first
+        for part, first in zip(parts, firsts, strict=False)
+    ]
+    fields = {}
+    if all(getattr(part.visual, "kind", None) == "vertex" for part in parts):
+        colors = np.vstack([part.visual.vertex_colors for part in parts])
+        fields = dict(zip(names.COLORS[0], colors.T, strict=False))
+    return Cloud(np.vstack([part.vertices for part in parts]), fields, np.vstack(faces))
 
 
-def _parse(text: str, file_type: str, **options: Any) -> Cloud:
+def write_mesh(file: BinaryIO, cloud: Cloud, kind: str) -> None:
     import trimesh
 
-    scene = trimesh.load_scene(io.StringIO(text), file_type, process=False, **options)
-    if not scene.geometry:
+    if cloud.faces is None:
+        raise UsageError(f"{kind.upper()} is for meshes, and this cloud has no faces")
+    digits = {"digits": 17} if kind in ("obj", "off") else {}
+    trimesh.Trimesh(cloud.points, cloud.faces, process=False).export(file, kind, **digits)
+
+
+def _vertices(
+    lines: list[text.Line], has_normals: bool
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The coordinates, and the normals and colors after them if every vertex has them."""
+    if not lines:
         raise UsageError("holds no vertices")
-    shape: Any = next(iter(scene.geometry.values()))
-    faces = np.asarray(getattr(shape, "faces", []))
-    return Cloud(np.array(shape.vertices, np.float64), faces=faces if len(faces) else None)
+    try:
+        columns = list(text.numbers(lines).T)
+    except UsageError:
+        columns = []
+    if len(columns) < 3:
+        columns = list(text.numbers(lines, usecols=range(3)).T)
+    titles = names.NORMALS[0] if has_normals else ()
+    titles += (*names.COLORS[0], "alpha") if len(columns) >= len(titles) + 6 else ()
+    return np.column_stack(columns[:3]), dict(zip(titles, columns[3:], strict=False))
+
+
+def _off_polygon(line: text.Line) -> list[int]:
+    """The corners follow their number, and a color may follow them."""
+    number, words = line[0], line[1].split()
+    (size,) = _integers((number, words[0]))
+    if len(words) <= size:
+        raise UsageError(f"line {number} lacks some of its {size} corners: {line[1]!r:.100}")
+    return _integers((number, " ".join(words[1 : size + 1])))
+
+
+def _integers(line: text.Line) -> list[int]:
+    try:
+        return list(map(int, line[1].split()))
+    except ValueError:
+        raise UsageError(f"line {line[0]} has a bad corner: {line[1]!r:.100}") from None

@@ -1,9 +1,12 @@
 """The parameters and running statistics of Dense, batch norm and ReLU."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
+from pcnets.ops.dense import Activations, dense
 from pcnets.ops.mlp import Layer, Statistics
 
 _MOMENTUM = 0.9  # The weight of the old running value.
@@ -18,12 +21,14 @@ class DenseNorm(nn.Module):
     inputs: int
     width: int
     num_kernels: int | None = None  # For a stack of kernels that share the norm.
+    sides: int = 1  # Each row gives this many, which have weights of their own and share the norm.
 
     def setup(self) -> None:
         shape, dtype = (self.width,), jnp.float32
         stack = (self.num_kernels,) if self.num_kernels else ()
         glorot = nn.initializers.glorot_uniform(batch_axis=range(len(stack)))
-        self.kernel = self.param("kernel", glorot, (*stack, self.inputs, self.width), dtype)
+        columns = self.sides * self.width
+        self.kernel = self.param("kernel", glorot, (*stack, self.inputs, columns), dtype)
         self.scale = self.param("scale", nn.initializers.ones, shape, dtype)
         self.bias = self.param("bias", nn.initializers.zeros, shape, dtype)
         self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape, dtype)
@@ -35,6 +40,21 @@ class DenseNorm(nn.Module):
     ) -> Float[Array, "*rows width"]:
         layer = self.arrays(train=train)
         x, statistics = layer.activate(x @ layer.kernel, mask.astype(x.dtype))
+        if train:
+            self.track(statistics, mask.any())
+        return x
+
+    def on_rows(
+        self,
+        x: Activations,
+        mask: Bool[Array, "b n_or_1"],
+        axes: Int[Array, "b n"] | None = None,
+        biases: Float[Array, "axes columns"] | None = None,
+        *,
+        train: bool,
+    ) -> Activations:
+        """The same for many rows in each cloud. See `ops.dense.dense`."""
+        x, statistics = dense(x, self.arrays(train=train), mask, axes, biases)
         if train:
             self.track(statistics, mask.any())
         return x
@@ -54,3 +74,12 @@ class DenseNorm(nn.Module):
         for running, measured in zip((self.mean, self.variance), batch, strict=True):
             moved = (1 - rate) * running.value + rate * measured
             running.value = moved.astype(running.value.dtype)
+
+
+def shared_mlp(
+    x: Activations, widths: Sequence[int], mask: Bool[Array, "b n_or_1"], *, train: bool
+) -> Activations:
+    """Takes each row through layers that it adds to the module being called."""
+    for depth, width in enumerate(widths):
+        x = DenseNorm(x.width, width, name=f"layer_{depth}").on_rows(x, mask, train=train)
+    return x

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from pcnets.layers.dense import DenseNorm
+from pcnets.layers.dense import DenseNorm, shared_mlp
+from pcnets.ops.dense import Activations
+from pcnets.ops.hashing import hashed
 
 
 class ClassifierHead(nn.Module):
@@ -33,3 +36,28 @@ class ClassifierHead(nn.Module):
             x = nn.Dropout(rate, deterministic=not train)(features)
         last = nn.Dense(self.num_classes, name="logits")
         return features, last(jax.lax.stop_gradient(x) if probe else x)
+
+
+class PointHead(nn.Module):
+    """Hidden layers on each point, then dropout and the logits."""
+
+    num_classes: int
+    widths: Sequence[int] = (128,)
+    dropout: float = 0.5
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "b n c"] | Activations,
+        mask: Bool[Array, "b n"],
+        *,
+        train: bool = False,
+    ) -> Float[Array, "b n num_classes"]:
+        """Padding gets zeros."""
+        hidden = shared_mlp(Activations.of(x), self.widths, mask, train=train).resolved()
+        if train and self.dropout:
+            # A full random number for each activation would cost more than the layer.
+            seeds = jax.random.bits(self.make_rng("dropout"), (*mask.shape, 1), jnp.uint32)
+            kept = hashed(seeds, hidden.shape[-1]) >= np.uint32(self.dropout * 2**32)
+            hidden = jnp.where(kept, hidden / (1 - self.dropout), 0)
+        return jnp.where(mask[..., None], nn.Dense(self.num_classes, name="logits")(hidden), 0)

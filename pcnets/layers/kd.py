@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.layers.dense import DenseNorm
-from pcnets.ops.merging import merge_levels
-from pcnets.ops.mlp import Merge
+from pcnets.ops.dense import Activations
+
+Nodes = Float[Array, "b n c"] | Activations
 
 
 class KdMerge(nn.Module):
@@ -26,7 +27,6 @@ class KdMerge(nn.Module):
     num_axes: int = 3
     leaf_width: int | None = None
 
-    @nn.compact
     def __call__(
         self,
         nodes: Float[Array, "b n c"],
@@ -36,27 +36,106 @@ class KdMerge(nn.Module):
         train: bool = False,
     ) -> Float[Array, "b parents width"]:
         """Takes one level's nodes in order, and the whole tree's axes. `mask` marks real clouds."""
-        batch, count, inputs = nodes.shape
+        return self.every_level(nodes, axes, mask, train=train)[-1].resolved()
+
+    @nn.compact
+    def every_level(
+        self, nodes: Array, axes: Array, mask: Array | None = None, *, train: bool = False
+    ) -> list[Activations]:
+        """The same, but gives each level on the way, from the one that it was given."""
+        count = nodes.shape[1]
         if count & (count - 1) or not 2 <= 1 << len(self.widths) <= count <= axes.shape[-1] + 1:
             raise ValueError(
                 f"cannot go up {len(self.widths)} levels from {count} nodes "
                 f"in a tree of {axes.shape[-1]} splits"
             )
-        mask = jnp.ones(batch, bool) if mask is None else mask
-        layers, embedding, levels = [], None, []
+        real = _real_clouds(mask, len(nodes))
+        levels = [_cleared(nodes, real)]
         if self.leaf_width:
-            layers.append(DenseNorm(inputs, self.leaf_width, name="leaf"))
-            embedding, inputs = layers[0].arrays(train=train), self.leaf_width
+            leaf = DenseNorm(levels[0].width, self.leaf_width, name="leaf")
+            levels = [leaf.on_rows(levels[0], real, train=train)]
         for depth, width in enumerate(self.widths):
-            layers.append(DenseNorm(2 * inputs, width, self.num_axes, name=f"level_{depth}"))
-            shape = self.num_axes, width
-            biases = self.param(f"biases_{depth}", nn.initializers.zeros, shape, jnp.float32)
-            levels.append(Merge(layers[-1].arrays(train=train), biases))
-            inputs = width
+            levels.append(_by_axis(self, depth, levels[-1].paired(), axes, real, width, 1, train))
+        return levels
 
-        nodes = jnp.where(mask[:, None, None], nodes, 0.0)
-        merged, used = merge_levels(nodes, axes, mask.astype(jnp.float32), embedding, levels)
-        if train:
-            for layer, statistics in zip(layers, used, strict=True):
-                layer.track(statistics, mask.any())
-        return merged
+
+class KdSplit(nn.Module):
+    """Goes down a kd-tree by one level for each of `widths`.
+
+    A child is `relu(norm(kernel[axis, side] @ parent + bias[axis, side]))`, by its parent's split
+    axis. It is then joined with its skip, which has passed a Dense, norm and ReLU of its own width.
+
+    Attributes:
+        widths: Of each level's features before that, from the highest down.
+        num_axes: The tree's number of coordinates, or 1 for weights that all axes share.
+    """
+
+    widths: Sequence[int]
+    num_axes: int = 3
+
+    def __call__(
+        self,
+        nodes: Float[Array, "b n c"],
+        axes: Int[Array, "b splits"],
+        mask: Bool[Array, " b"] | None = None,
+        *,
+        skips: Sequence[Nodes] = (),
+        train: bool = False,
+    ) -> Float[Array, "b children width"]:
+        """Like `KdMerge`. There are no `skips`, or one for each level from the one given down."""
+        return self.last_level(nodes, axes, mask, skips, train=train).resolved()
+
+    @nn.compact
+    def last_level(
+        self, nodes: Nodes, axes: Array, mask: Array | None, skips: Sequence[Nodes], *, train: bool
+    ) -> Activations:
+        """The same, for a further layer to read."""
+        real = _real_clouds(mask, len(axes))
+        x = _cleared(nodes, real)
+        count, depth = x.values.shape[1], len(self.widths)
+        if count & (count - 1) or count << depth > axes.shape[-1] + 1:
+            raise ValueError(
+                f"cannot go down {depth} levels from {count} nodes "
+                f"in a tree of {axes.shape[-1]} splits"
+            )
+        if len(skips) not in (0, depth + 1):
+            raise ValueError(f"{depth} levels take {depth + 1} skips or none, got {len(skips)}")
+
+        def with_skip(x: Activations, level: int) -> Activations:
+            if not skips:
+                return x
+            skip = _cleared(skips[level], real)
+            layer = DenseNorm(skip.width, skip.width, name=f"skip_{level}")
+            return Activations.of(x, layer.on_rows(skip, real, train=train))
+
+        for level, width in enumerate(self.widths):
+            x = _by_axis(self, level, with_skip(x, level), axes, real, width, 2, train)
+        return with_skip(x, depth)
+
+
+def _by_axis(
+    owner: KdMerge | KdSplit,
+    depth: int,
+    parents: Activations,
+    axes: Int[Array, "b splits"],
+    real: Bool[Array, "b 1"],
+    width: int,
+    sides: int,
+    train: bool,
+) -> Activations:
+    """One level's layer, on a row for each node that is split there."""
+    count, shape = parents.values.shape[1], (owner.num_axes, sides * width)
+    layer = DenseNorm(parents.width, width, owner.num_axes, sides, name=f"level_{depth}")
+    biases = owner.param(f"biases_{depth}", nn.initializers.zeros, shape, jnp.float32)
+    return layer.on_rows(parents, real, axes[:, count - 1 : 2 * count - 1], biases, train=train)
+
+
+def _real_clouds(mask: Bool[Array, " b"] | None, batch: int) -> Bool[Array, "b 1"]:
+    return jnp.ones((batch, 1), bool) if mask is None else jnp.asarray(mask)[:, None]
+
+
+def _cleared(nodes: Nodes, real: Bool[Array, "b 1"]) -> Activations:
+    """A caller's filler may hold anything."""
+    if isinstance(nodes, Activations):
+        return nodes
+    return Activations(jnp.where(real[..., None], nodes, 0.0))

@@ -17,10 +17,11 @@ from pcnets.ops.pooling import pool_groups
 
 
 class Scale(NamedTuple):
-    """One way to group points, and the widths of the MLP that reads the groups."""
+    """One way to group points, and the widths of the MLP that reads offsets divided by `unit`."""
 
     grouping: Grouping
     widths: Sequence[int]
+    unit: float = 1.0
 
 
 class SetAbstraction(Level):
@@ -43,7 +44,7 @@ class SetAbstraction(Level):
     def group(self, cloud: PointSet) -> tuple[PointSet, list[Neighbors]]:
         centers = cloud.first(self.num_centers)
         return centers, [
-            grouping(cloud.points, centers.points, mask=cloud.mask) for grouping, _ in self.scales
+            scale.grouping(cloud.points, centers.points, mask=cloud.mask) for scale in self.scales
         ]
 
     @nn.compact
@@ -57,7 +58,8 @@ class SetAbstraction(Level):
                 )
             weights = _slot_weights(valid & centers.mask[..., None])
             mlp = _PooledMLP(scale.widths, name=f"scale_{number}")
-            pooled.append(mlp(cloud, centers.points, indices, weights, train=train))
+            in_units = cloud._replace(points=cloud.points / scale.unit)
+            pooled.append(mlp(in_units, centers.points / scale.unit, indices, weights, train=train))
         return centers._replace(features=jnp.concatenate(pooled, axis=-1))
 
 

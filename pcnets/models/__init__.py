@@ -1,9 +1,13 @@
 """The networks, and the `[model]` section that chooses one."""
 
-from pcnets.models.classifier import Classifier, Embedding, Encoder, Geometry
+from pcnets.models.classifier import Classifier, Embedding, Encoder
+from pcnets.models.kd_hourglass import KdHourglass
 from pcnets.models.kdnet import KdEncoder
-from pcnets.models.levels import LevelEncoder
-from pcnets.models.zoo import MODELS, ModelSettings
+from pcnets.models.levels import LevelEncoder, LevelHourglass
+from pcnets.models.network import Geometry
+from pcnets.models.segmenter import Hourglass, Segmenter
+from pcnets.models.sizes import Sizes
+from pcnets.models.zoo import MODELS, ModelSettings, OwnModelSettings
 
 __all__ = [
     "MODELS",
@@ -11,7 +15,13 @@ __all__ = [
     "Embedding",
     "Encoder",
     "Geometry",
+    "Hourglass",
     "KdEncoder",
+    "KdHourglass",
     "LevelEncoder",
+    "LevelHourglass",
     "ModelSettings",
+    "OwnModelSettings",
+    "Segmenter",
+    "Sizes",
 ]

@@ -4,14 +4,13 @@ import abc
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-import flax.struct
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from pcnets.layers import ClassifierHead, PointSet
-from pcnets.layers.level import sampling_key
 from pcnets.models import rotations
+from pcnets.models.network import Geometry, Network
 
 
 class Encoder(nn.Module, abc.ABC):
@@ -33,16 +32,8 @@ class Embedding(NamedTuple):
     logits: Float[Array, "b classes"]
 
 
-class Geometry(flax.struct.PyTreeNode):
-    """An encoder's geometry, with the mask and the batch shape that it was made for."""
-
-    parts: Any
-    mask: Any
-    shape: tuple[int, ...] = flax.struct.field(pytree_node=False)
-
-
-class Classifier(nn.Module):
-    """Takes clouds in any order and of any size.
+class Classifier(Network):
+    """Gives logits for each cloud.
 
     Attributes:
         encoder: Sums up a cloud.
@@ -82,19 +73,8 @@ class Classifier(nn.Module):
         return Embedding(hidden * jax.lax.rsqrt(jnp.maximum(squared_length, 1e-12)), logits)
 
     @nn.nowrap
-    def geometry(
-        self,
-        points: Real[ArrayLike, "b n d"],
-        features: Real[ArrayLike, "b n c"] | None = None,
-        mask: Bool[ArrayLike, "b n"] | None = None,
-        *,
-        key: PRNGKeyArray | None = None,
-        train: bool = False,
-    ) -> Geometry:
-        """Groups or trees, which need no parameters. The result keeps the mask for `apply`."""
-        cloud = PointSet.of(points, features, mask)
-        parts = self.encoder.geometry(self._views(cloud), key, train=train)
-        return Geometry(parts, mask, cloud.mask.shape)
+    def _parts(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:
+        return self.encoder.geometry(self._views(cloud), key, train=train)
 
     @nn.nowrap
     def _views(self, cloud: PointSet) -> PointSet:
@@ -103,14 +83,8 @@ class Classifier(nn.Module):
     def _encode(
         self, points: Any, features: Any, mask: Any, train: bool, geometry: Geometry | None
     ) -> tuple[Float[Array, "b c"], Bool[Array, " b"]]:
-        if geometry is None:
-            geometry = self.geometry(points, features, mask, key=sampling_key(self), train=train)
-        if geometry.shape != jnp.shape(points)[:2]:
-            raise ValueError(f"geometry is for {geometry.shape} points, not {jnp.shape(points)}")
-        if geometry.mask is None and mask is not None:
-            raise ValueError("this geometry was made without a mask; give it to `geometry` too")
-        cloud = PointSet.of(points, features, geometry.mask)
-        views = self.encoder(self._views(cloud), geometry.parts, train=train)
+        cloud, parts = self._prepared(points, features, mask, train, geometry)
+        views = self.encoder(self._views(cloud), parts, train=train)
         if self.pool_rotations:
             views = views.reshape(-1, rotations.COUNT, views.shape[-1]).max(axis=1)
         return views, cloud.mask.any(axis=1)

@@ -30,6 +30,27 @@ class Leaves(NamedTuple):
     noise: Float[Array, "b leaves d"]
     axes: Int[Array, "b leaves-1"]
 
+    @staticmethod
+    def of(
+        cloud: PointSet,
+        depth: int,
+        key: PRNGKeyArray | None,
+        gamma: float | None,
+        repeat_noise: float,
+        train: bool,
+    ) -> "Leaves":
+        """Outside training all clouds get the same draws, so their place does not matter."""
+        if depth > 15:  # `_even_ranks` would overflow.
+            raise ValueError(f"a Kd-Net has at most 15 levels, got {depth}")
+        key = None if gamma is None else key
+        return _leaves(cloud, key, gamma or 0.0, repeat_noise, depth, alike=not train)
+
+    def inputs(self, cloud: PointSet) -> Float[Array, "b leaves c"]:
+        """Each leaf's coordinates, then its features."""
+        points, features, _ = cloud.take(self.sources)
+        points += self.noise
+        return points if features is None else jnp.concatenate([points, features], axis=-1)
+
 
 class KdEncoder(Encoder):
     """Fills or thins a cloud to a leaf for each slot of a kd-tree, and merges up to the root.
@@ -50,18 +71,11 @@ class KdEncoder(Encoder):
 
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Leaves:
-        """Outside training all clouds get the same draws, so their place does not matter."""
-        depth, key = len(self.widths) - 1, None if self.gamma is None else key
-        if depth > 15:  # `_even_ranks` would overflow.
-            raise ValueError(f"a Kd-Net has at most 15 levels, got {depth}")
-        return _leaves(cloud, key, self.gamma or 0.0, self.repeat_noise, depth, alike=not train)
+        return Leaves.of(cloud, len(self.widths) - 1, key, self.gamma, self.repeat_noise, train)
 
     @nn.compact
     def __call__(self, cloud: PointSet, geometry: Leaves, *, train: bool) -> Float[Array, "b c"]:
-        leaves = cloud.take(geometry.sources)
-        x = leaves.points + geometry.noise
-        if leaves.features is not None:
-            x = jnp.concatenate([x, leaves.features], axis=-1)
+        x = geometry.inputs(cloud)
         merge = KdMerge(
             self.widths[1:],
             num_axes=1 if self.shared_weights else cloud.points.shape[-1],

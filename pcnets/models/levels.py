@@ -1,14 +1,19 @@
-"""The encoder of PointNet and of every PointNet++."""
+"""The encoder of PointNet and of every PointNet++, alone and with a decoder."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from pcnets.layers import Level, PointSet
+from pcnets.layers import FeaturePropagation, Level, PointSet
 from pcnets.layers.level import abstract_in_turn, group_in_turn
 from pcnets.models.classifier import Encoder
+from pcnets.models.segmenter import Hourglass
+from pcnets.ops.dense import Activations
+from pcnets.ops.neighbors import Neighbors
 
 
 class Groups(NamedTuple):
@@ -25,8 +30,7 @@ class LevelEncoder(Encoder):
 
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Groups:
-        num_samples = max(level.num_samples() for level in self.levels)
-        order = cloud.canonical_order(num_samples, key) if num_samples else None
+        order = _order(self.levels, cloud, key)
         return Groups(order, group_in_turn(self.levels, _in_order(cloud, order))[1])
 
     def __call__(self, cloud: PointSet, geometry: Groups, *, train: bool) -> Float[Array, "b c"]:
@@ -35,6 +39,72 @@ class LevelEncoder(Encoder):
         if whole.features is None or whole.features.shape[1] != 1:
             raise ValueError("the last level must leave one point, as GroupAll does")
         return whole.features[:, 0]
+
+
+class LevelHourglass(Hourglass):
+    """Takes a cloud through `levels`, and back to its points.
+
+    Attributes:
+        levels: From fine to coarse.
+        decoder: One step for each of them, from coarse to fine.
+        skip_coordinates: The last step reads the points' coordinates beside their features.
+        num_categories: If not zero, it also reads the cloud's category, one-hot.
+    """
+
+    levels: Sequence[Level]
+    decoder: Sequence[FeaturePropagation]
+    skip_coordinates: bool = True
+    num_categories: int = 0
+
+    @nn.nowrap
+    def geometry(
+        self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool
+    ) -> tuple[Groups, list[Neighbors]]:
+        order = _order(self.levels, cloud, key)
+        fine, centers, groups, neighbors = cloud, _in_order(cloud, order), [], []
+        for level, step in zip(self.levels, self.decoder[::-1], strict=True):
+            centers, found = level.group(centers)
+            groups.append(found)
+            neighbors.append(step.neighbors(centers, fine))
+            fine = centers
+        return Groups(order, groups), neighbors
+
+    def __call__(
+        self,
+        cloud: PointSet,
+        geometry: tuple[Groups, list[Neighbors]],
+        category: Int[Array, " b"],
+        *,
+        train: bool,
+    ) -> Activations:
+        (order, groups), neighbors = geometry
+        skips, coarse = [self._first_skip(cloud, category)], _in_order(cloud, order)
+        for level, found in zip(self.levels, groups, strict=True):
+            coarse = level.abstract(coarse, found, train=train)
+            skips.append(coarse)
+
+        x = Activations.of(skips[-1].features)  # pyright: ignore[reportArgumentType]
+        for step, fine, near in zip(self.decoder, skips[-2::-1], neighbors[::-1], strict=True):
+            x = step.propagate(coarse._replace(features=x.resolved()), fine, near, train=train)
+            coarse = fine
+        return x
+
+    @nn.nowrap
+    def _first_skip(self, cloud: PointSet, category: Int[Array, " b"]) -> PointSet:
+        one_hot = jax.nn.one_hot(category, self.num_categories, dtype=cloud.points.dtype)
+        channels = [jnp.broadcast_to(one_hot[:, None], (*cloud.mask.shape, self.num_categories))]
+        if self.skip_coordinates:
+            channels.append(cloud.points)
+        if cloud.features is not None:
+            channels.append(cloud.features)
+        return cloud._replace(features=jnp.concatenate(channels, axis=-1))
+
+
+def _order(
+    levels: Sequence[Level], cloud: PointSet, key: PRNGKeyArray | None
+) -> Int[Array, "b n"] | None:
+    num_samples = max(level.num_samples() for level in levels)
+    return cloud.canonical_order(num_samples, key) if num_samples else None
 
 
 def _in_order(cloud: PointSet, order: Int[Array, "b n"] | None) -> PointSet:

@@ -1,61 +1,153 @@
 """The `[model]` section, whose `name` decides which other settings it has."""
 
+import inspect
+import re
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
-from pcnets.layers import ClassifierHead
-from pcnets.models import kdnet, pointnet, small
+import flax.linen as nn
+
+from pcnets.errors import UsageError
+from pcnets.layers import ClassifierHead, PointHead
+from pcnets.models import kd_hourglass, kdnet, lite, pointnet, pointnet_parts, small
 from pcnets.models.classifier import Classifier
+from pcnets.models.segmenter import Segmenter
+from pcnets.models.sizes import Sizes
 from pcnets.settings import Amount, Fraction, section
 
-_POINTNETS: dict[str, Callable[[int, float], Classifier]] = {
+_CLASSIFIERS: dict[str, Callable[[int, float], Classifier]] = {
     "pointnet": pointnet.vanilla,
     "ssg": pointnet.single_scale,
     "msg": pointnet.multi_scale,
     "msg_dilated": pointnet.multi_scale_dilated,
     "mrg": pointnet.multi_resolution,
     "small": small.small,
+    "lite": lite.classifier,
+}
+_SEGMENTERS: dict[str, Callable[[Sizes, float], Segmenter]] = {
+    "part_ssg": pointnet_parts.single_scale,
+    "part_msg": pointnet_parts.multi_scale,
+    "scene": lite.scene,
 }
 
 
 @section
 class PointNetSettings:
-    """PointNet and PointNet++."""
+    """PointNet and PointNet++ classifiers."""
 
     name: str
     dropout: Fraction = 0.5
     pool_rotations: bool = False
 
-    def build(self, num_classes: int) -> Classifier:
-        classifier = _POINTNETS[self.name](num_classes, self.dropout)
+    per_point: ClassVar[bool | None] = False  # Whether it labels each point, if that is known.
+
+    def build(self, sizes: Sizes) -> Classifier:
+        classifier = _CLASSIFIERS[self.name](sizes.classes, self.dropout)
         return classifier.clone(pool_rotations=self.pool_rotations)
 
 
 @section
-class KdNetSettings:
-    """Kd-Net, with the paper's ablations. See `KdEncoder`."""
+class PointNetSegmenterSettings:
+    """PointNet++ for parts and scenes."""
 
+    name: str
+    dropout: Fraction = 0.5
+
+    per_point: ClassVar[bool | None] = True
+
+    def build(self, sizes: Sizes) -> Segmenter:
+        return _SEGMENTERS[self.name](sizes, self.dropout)
+
+
+@section
+class _TreeSettings:
     name: str
     tree: Literal["random", "fixed"] = "random"
     gamma: Amount = 10.0
+    repeat_noise: Amount = 0.01
+
+    @property
+    def _gamma(self) -> float | None:
+        return self.gamma if self.tree == "random" else None
+
+
+@section
+class KdNetSettings(_TreeSettings):
+    """Kd-Net classifiers, with the paper's ablations. See `KdEncoder`."""
+
     leaf_features: bool = True
     shared_weights: bool = False
-    repeat_noise: Amount = 0.01
     pool_rotations: bool = False
 
-    def build(self, num_classes: int) -> Classifier:
+    per_point: ClassVar[bool | None] = False
+
+    def build(self, sizes: Sizes) -> Classifier:
         encoder = kdnet.KdEncoder(
             kdnet.WIDTHS[self.name],
-            self.gamma if self.tree == "random" else None,
+            self._gamma,
             self.leaf_features,
             self.shared_weights,
             self.repeat_noise,
         )
         hidden = (128,) if self.pool_rotations else ()  # Mixes what was pooled.
-        head = ClassifierHead(num_classes, hidden, dropout=0.0)
+        head = ClassifierHead(sizes.classes, hidden, dropout=0.0)
         return Classifier(encoder, head, self.pool_rotations)
 
 
-ModelSettings = PointNetSettings | KdNetSettings
+@section
+class KdNetSegmenterSettings(_TreeSettings):
+    """Kd-Net's part network. See `KdHourglass`."""
 
-MODELS = dict.fromkeys(_POINTNETS, PointNetSettings) | dict.fromkeys(kdnet.WIDTHS, KdNetSettings)
+    per_point: ClassVar[bool | None] = True
+
+    def build(self, sizes: Sizes) -> Segmenter:
+        hourglass = kd_hourglass.KdHourglass(
+            kd_hourglass.PART_WIDTHS, gamma=self._gamma, repeat_noise=self.repeat_noise
+        )
+        return Segmenter(hourglass, PointHead(sizes.classes, (128, 128), dropout=0.0))
+
+
+@section
+class OwnModelSettings:
+    """Stands for a module that was given to `pcnets.train`. A file cannot hold its code."""
+
+    name: str = "own"
+    module: str = ""  # Tells one run from another.
+
+    per_point: ClassVar[bool | None] = None
+
+    @classmethod
+    def of(cls, module: nn.Module) -> "OwnModelSettings":
+        if not isinstance(module, nn.Module):
+            raise UsageError(f"model must be an instance of a Flax Linen module, got {module!r}")
+        try:
+            inspect.signature(module.__call__).bind(None, mask=None, train=False)  # pyright: ignore[reportAttributeAccessIssue]
+        except TypeError:
+            raise UsageError(
+                f"{type(module).__name__}.__call__ must take "
+                f"(points, features=None, mask=None, *, train=False)"
+            ) from None
+        return cls(module=re.sub(r"# attributes| at 0x\w+|\s", "", repr(module)))
+
+    def build(self, sizes: Sizes) -> nn.Module:
+        raise UsageError(
+            f"this model is your own {self.module.partition('(')[0]}, whose code no file holds. "
+            f"In Python, pass it as model= to pcnets.load or pcnets.train."
+        )
+
+
+ModelSettings = (
+    PointNetSettings
+    | PointNetSegmenterSettings
+    | KdNetSettings
+    | KdNetSegmenterSettings
+    | OwnModelSettings
+)
+
+MODELS = {
+    **dict.fromkeys(_CLASSIFIERS, PointNetSettings),
+    **dict.fromkeys(_SEGMENTERS, PointNetSegmenterSettings),
+    **dict.fromkeys(kdnet.WIDTHS, KdNetSettings),
+    "part_kdnet": KdNetSegmenterSettings,
+    "own": OwnModelSettings,
+}

@@ -6,6 +6,7 @@ cloud; the other rows may hold anything. A point that is not finite counts as ma
 
 from pcnets.ops.clouds import gather
 from pcnets.ops.dispatch import pure
+from pcnets.ops.interpolation import interpolate
 from pcnets.ops.kdtree import build_kdtree
 from pcnets.ops.neighbors import ball_query, nearest_neighbors
 from pcnets.ops.sampling import canonical_order, farthest_point_sample
@@ -16,6 +17,7 @@ __all__ = [
     "canonical_order",
     "farthest_point_sample",
     "gather",
+    "interpolate",
     "nearest_neighbors",
     "pure",
 ]

@@ -16,7 +16,7 @@ class Statistics(NamedTuple):
     variance: Float[Array, " width"]
 
     @classmethod
-    def of_moments(cls, mean: Array, mean_square: Array, *, about: Array) -> "Statistics":
+    def of_moments(cls, mean: Array, mean_square: Array, *, about: Array | float) -> "Statistics":
         """From moments about a typical value. About zero, a large mean drowns the variance."""
         return cls(mean + about, jnp.maximum(mean_square - mean**2, 0))
 
@@ -43,16 +43,9 @@ class Layer(NamedTuple):
         self, x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]
     ) -> tuple[Float[Array, "*rows width"], Statistics]:
         """Batch norm and ReLU of `x`, the product with the kernel. A row counts `weights` times."""
-        statistics = self.statistics or _batch_statistics(x, weights)
+        statistics = self.statistics or batch_statistics(x, weights)
         gain, shift = self.affine(statistics)
         return jax.nn.relu(x * gain + shift), statistics
-
-
-class Merge(NamedTuple):
-    """A level of Kd-Net: a kernel and a bias for each split axis, and one batch norm for all."""
-
-    layer: Layer
-    biases: Float[Array, "axes width"]
 
 
 def row_count(weights: Float[Array, "*rows"]) -> Float[Array, ""]:
@@ -65,7 +58,7 @@ def typical_of(rows: Float[Array, "b c"], weights: Shaped[Array, " b"]) -> Float
     return jax.lax.stop_gradient((weights[:, None] * rows).sum(axis=0) / row_count(weights))
 
 
-def _batch_statistics(x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]) -> Statistics:
+def batch_statistics(x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]) -> Statistics:
     rows, count = tuple(range(weights.ndim)), row_count(weights)
     mean = jnp.sum(weights[..., None] * x, axis=rows) / count
     return Statistics(mean, jnp.sum(weights[..., None] * jnp.square(x - mean), axis=rows) / count)

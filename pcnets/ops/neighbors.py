@@ -57,7 +57,7 @@ def nearest_neighbors(
         Indices into `points`, and which of them are valid. With fewer than `k` real points, spare
         slots repeat the nearest.
     """
-    return _search(_nearest, cpu.nearest, k, points, mask, queries)
+    return _search(_nearest, cpu.least, k, points, mask, queries)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

@@ -1,10 +1,22 @@
 """What a network is trained to do: each task's batches, loss, metrics and settings."""
 
+from pcnets.tasks.assessment import Assessment
 from pcnets.tasks.classification import Classification
 from pcnets.tasks.retrieval import Retrieval
+from pcnets.tasks.segmentation import PartSegmentation, ScanSegmentation
 
-__all__ = ["TASKS", "Classification", "Retrieval", "Task"]
+__all__ = [
+    "TASKS",
+    "Assessment",
+    "Classification",
+    "PartSegmentation",
+    "Retrieval",
+    "ScanSegmentation",
+    "Task",
+]
 
-Task = Classification | Retrieval
+Task = Classification | Retrieval | PartSegmentation | ScanSegmentation
 
-TASKS = {"classification": Classification, "retrieval": Retrieval}
+TASKS = {
+    task.name: task for task in (Classification, Retrieval, PartSegmentation, ScanSegmentation)
+}

@@ -6,13 +6,16 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float
 
 from pcnets.data import Batch, Shapes, orders
 from pcnets.settings import Fraction, section
+from pcnets.tasks import assessment
+from pcnets.tasks.assessment import Assessment, Mistake
 
 Figures = dict[str, Float[Array, ""]]
+
+_SHOWN_POINTS = 2048
 
 
 @section
@@ -24,6 +27,7 @@ class Classification:
 
     method: ClassVar[str] = "__call__"  # The model's method whose outputs the task reads.
     headline: ClassVar[str] = "accuracy"  # The metric by which validation chooses an epoch.
+    labels: ClassVar[str] = "shapes"  # What must have them in its data.
 
     def order(self, shapes: Shapes, batch_size: int, seed: Sequence[int]) -> orders.Order:
         """The batches of an epoch."""
@@ -32,29 +36,40 @@ class Classification:
     def objective(self, logits: Float[Array, "b classes"], batch: Batch) -> Figures:
         """Means over the real clouds: `loss`, which is minimised, and figures to log beside it."""
         one_hot = jax.nn.one_hot(batch.labels, logits.shape[-1])
-        targets = optax.smooth_labels(one_hot, self.label_smoothing)
+        targets = (1 - self.label_smoothing) * one_hot + self.label_smoothing / logits.shape[-1]
+        losses = -jnp.sum(targets * jax.nn.log_softmax(logits), axis=-1)
         return {
-            "loss": jnp.mean(optax.softmax_cross_entropy(logits, targets), where=batch.real),
+            "loss": jnp.mean(losses, where=batch.real),
             "accuracy": jnp.mean(logits.argmax(axis=-1) == batch.labels, where=batch.real),
         }
 
-    def scores(self, logits: Float[Array, "b classes"]) -> Float[Array, "b classes"]:
+    def scores(self, logits: Float[Array, "b classes"], batch: Batch) -> Float[Array, "b classes"]:
         """What votes are averaged over."""
         return jax.nn.softmax(logits)
 
-    def metrics(
-        self, scores: Float[np.ndarray, "shapes classes"], shapes: Shapes
-    ) -> dict[str, float]:
+    def assess(self, scores: Float[np.ndarray, "shapes classes"], shapes: Shapes) -> Assessment:
         """Overall accuracy, and the mean over the classes that occur."""
-        right = scores.argmax(axis=-1) == shapes.labels
-        return {
-            "count": len(right),
-            "accuracy": float(right.mean()),
-            "class_accuracy": mean_over_classes(right, shapes.labels),
+        predicted, classes = scores.argmax(axis=-1), shapes.classes
+        confusion = assessment.confusion_of(shapes.labels, predicted, len(classes))
+        recalls = assessment.ratio(confusion.diagonal(), confusion.sum(axis=1))
+        metrics = {
+            "count": len(shapes),
+            "accuracy": float(np.mean(predicted == shapes.labels)),
+            "class_accuracy": float(np.nanmean(recalls)),
         }
-
-
-def mean_over_classes(values: np.ndarray, labels: np.ndarray) -> float:
-    """Averages within each class that occurs, then over those classes."""
-    counts = np.bincount(labels)
-    return float(np.mean(np.bincount(labels, values)[counts > 0] / counts[counts > 0]))
+        table = {
+            "shapes": confusion.sum(axis=1),
+            "recall": recalls,
+            "precision": assessment.ratio(confusion.diagonal(), confusion.sum(axis=0)),
+        }
+        mistakes = [
+            Mistake(
+                f"{shapes.names[item]}\n{classes[shapes.labels[item]]}, taken for "
+                f"{classes[predicted[item]]} ({scores[item].max():.0%})",
+                shapes.items[item].draw(_SHOWN_POINTS, [0]).points,
+            )
+            for item in assessment.worst(
+                np.where(predicted == shapes.labels, 1, -scores.max(axis=1))
+            )
+        ]
+        return Assessment(metrics, confusion, classes, table, mistakes)

@@ -11,8 +11,9 @@ from pcnets.data import Batch, Shapes, orders
 from pcnets.errors import UsageError
 from pcnets.models import Embedding
 from pcnets.settings import AtLeastTwo, Positive, section
-from pcnets.tasks import pair_losses, shrec_metrics
-from pcnets.tasks.classification import Classification, Figures, mean_over_classes
+from pcnets.tasks import assessment, pair_losses, shrec_metrics
+from pcnets.tasks.assessment import Assessment
+from pcnets.tasks.classification import Classification, Figures
 
 
 @section
@@ -32,6 +33,7 @@ class Retrieval:
 
     method: ClassVar[str] = "embed"
     headline: ClassVar[str] = "map"
+    labels: ClassVar[str] = "shapes"
 
     def order(self, shapes: Shapes, batch_size: int, seed: Sequence[int]) -> orders.Order:
         """The batches of an epoch."""
@@ -54,20 +56,24 @@ class Retrieval:
         probe = Classification().objective(outputs.logits, batch)
         return {"loss": loss + probe["loss"], "pair_loss": loss, "accuracy": probe["accuracy"]}
 
-    def scores(self, outputs: Embedding) -> tuple[Array, Array]:
+    def scores(self, outputs: Embedding, batch: Batch) -> tuple[Array, Array]:
         """What votes are averaged over: descriptors, and the chance of each class."""
         return outputs.descriptors, jax.nn.softmax(outputs.logits)
 
-    def metrics(self, scores: tuple[np.ndarray, np.ndarray], shapes: Shapes) -> dict[str, float]:
+    def assess(self, scores: tuple[np.ndarray, np.ndarray], shapes: Shapes) -> Assessment:
         """SHREC's metrics, averaged over queries and, as `macro_`, over classes."""
         descriptors, predicted = scores[0], scores[1].argmax(axis=-1)
         by_query = shrec_metrics.by_query(descriptors, predicted, shapes.labels, shapes.sublabels)
-        return {
+        by_class = {
+            name: assessment.by_class(values, shapes.labels, len(shapes.classes))
+            for name, values in by_query.items()
+        }
+        classified = Classification().assess(scores[1], shapes)
+        metrics = {
             "count": len(shapes),
             **{name: float(values.mean()) for name, values in by_query.items()},
-            **{
-                f"macro_{name}": mean_over_classes(values, shapes.labels)
-                for name, values in by_query.items()
-            },
-            "accuracy": float(np.mean(predicted == shapes.labels)),
+            **{f"macro_{name}": float(np.nanmean(values)) for name, values in by_class.items()},
+            "accuracy": classified.metrics["accuracy"],
         }
+        table = {"shapes": classified.table["shapes"], **by_class}
+        return classified._replace(metrics=metrics, table=table)

@@ -10,8 +10,10 @@ import filelock
 
 from pcnets import storage
 from pcnets.config import CONFIG_FILE, Experiment, load_experiment
+from pcnets.data import Splits
 from pcnets.errors import UsageError, listed
 from pcnets.inference import MODEL_FILE
+from pcnets.training.events import write_events
 
 FORMAT_VERSION = 1
 
@@ -27,12 +29,15 @@ class RunFolder:
         self.checkpoints, self.model = path / "checkpoints", path / MODEL_FILE
         self._config, self._identity = path / CONFIG_FILE, path / "run.json"
         self._metrics, self._results = path / "metrics.jsonl", path / "results.json"
+        self.report, self._split = path / "report.html", path / "split.json"
+        self._events = path / "tensorboard"
 
     def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
         """Raises if the folder holds saved work of another run, or files that are no run's."""
         identity = _read_json(self._identity)
         if identity is None:
             ours = self.checkpoints, self.model, self._config, self._metrics, self._results
+            ours += self.report, self._split, self._events
             if foreign := [path.name for path in ours if path.exists()]:
                 raise UsageError(
                     f"{self.path} is no run's folder, and a run would overwrite its "
@@ -44,6 +49,8 @@ class RunFolder:
         if not self.has_saved():
             return
         old, new = load_experiment(self._config).settings(), experiment.settings()
+        if data_fingerprint is None:  # What the data decides is not known yet.
+            old = {path: value for path, value in old.items() if path in new}
         differences = [
             f"{path}: {old.get(path)} there, {new.get(path)} now"
             for path in sorted((old.keys() | new.keys()) - _FREE_SETTINGS)
@@ -61,8 +68,9 @@ class RunFolder:
             )
 
     @contextlib.contextmanager
-    def claimed(self, experiment: Experiment, data_fingerprint: str) -> Iterator[None]:
+    def claimed(self, experiment: Experiment, splits: Splits) -> Iterator[None]:
         """Makes the folder this run's, and keeps other processes out meanwhile."""
+        data_fingerprint = splits.fingerprint()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
@@ -72,8 +80,10 @@ class RunFolder:
             self.check(experiment, data_fingerprint)
             if self.results() is None:
                 identity = {"format_version": FORMAT_VERSION, "data": data_fingerprint}
-                _write_json_lines(self._identity, [identity])
+                storage.write_json(self._identity, identity)
                 storage.write_whole(self._config, experiment.to_toml().encode())
+                if splits.files:
+                    storage.write_json(self._split, splits.files)
             yield
 
     def results(self) -> dict[str, float] | None:
@@ -85,10 +95,11 @@ class RunFolder:
         return [_parsed(line, self._metrics) for line in lines]
 
     def write_results(self, results: dict[str, float]) -> None:
-        _write_json_lines(self._results, [results])
+        storage.write_json(self._results, results)
 
-    def write_history(self, history: Sequence[dict[str, float]]) -> None:
-        _write_json_lines(self._metrics, history)
+    def write_history(self, history: Sequence[dict[str, float]], first_new: int = 0) -> None:
+        storage.write_json(self._metrics, *history)
+        write_events(self._events, history, first_new)
 
     def has_saved(self) -> bool:
         steps = [path for path in self.checkpoints.glob("*") if path.name.isdigit()]
@@ -104,7 +115,3 @@ def _parsed(text: str, path: Path) -> Any:
         return json.loads(text)
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}") from error
-
-
-def _write_json_lines(path: Path, objects: Sequence[Any]) -> None:
-    storage.write_whole(path, "".join(f"{json.dumps(line)}\n" for line in objects).encode())

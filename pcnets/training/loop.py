@@ -6,6 +6,7 @@ import math
 import time
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 
@@ -16,42 +17,54 @@ from pcnets.errors import UsageError
 from pcnets.inference import Predictor, devices
 from pcnets.training.checkpoints import Checkpoints, Position
 from pcnets.training.folder import RunFolder
+from pcnets.training.own_model import check_outputs
+from pcnets.training.recipe import epoch_order
 from pcnets.training.signals import Interrupted, deferred_signals
 from pcnets.training.step import Learner, State
 from pcnets.training.transfer import transferred
 
 
-def fit(experiment: Experiment, splits: Splits, folder: RunFolder) -> Predictor:
+def fit(
+    experiment: Experiment, splits: Splits, folder: RunFolder, module: nn.Module | None
+) -> Predictor:
     """Trains from the last checkpoint to the end.
 
     Returns:
         The model of the epoch that did best on the validation split, or without one, of the last.
     """
     progress.say(
-        f"Training {experiment.name} on {len(splits.train):,} shapes of "
-        f"{len(splits.train.classes)} classes, with {jax.device_count()} x "
+        f"Training {experiment.name} on {splits.train}, "
+        f"with {jax.device_count()} x "
         f"{jax.devices()[0].device_kind}, in {folder.path}"
     )
     with devices.all_devices(), Checkpoints(folder.checkpoints) as checkpoints:
-        return _Loop(experiment, splits, folder, checkpoints).run()
+        return _Loop(experiment, splits, folder, checkpoints, module).run()
 
 
 class _Loop:
     def __init__(
-        self, experiment: Experiment, splits: Splits, folder: RunFolder, checkpoints: Checkpoints
+        self,
+        experiment: Experiment,
+        splits: Splits,
+        folder: RunFolder,
+        checkpoints: Checkpoints,
+        module: nn.Module | None,
     ) -> None:
-        self.experiment, self.splits = experiment, splits
+        self.experiment, self.splits, self.module = experiment, splits, module
+        self.epochs = experiment.train.epochs or 0
         self.folder, self.checkpoints = folder, checkpoints
-        self.order = functools.lru_cache(1)(self._order)
+        self.order = functools.lru_cache(1)(functools.partial(epoch_order, experiment, splits))
         self.epoch_steps = len(self.order(0))
-        model = experiment.model.build(len(splits.train.classes))
-        self.learner = Learner(experiment, model, experiment.train.epochs * self.epoch_steps)
+        model = module or experiment.build_model(splits.train.classes)
+        self.learner = Learner(experiment, model, self.epochs * self.epoch_steps)
+        if module:
+            check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
         self.state, self.best, self.position = self._resume_or_start()
         self.running: collections.deque[tuple[int, int, Any]] = collections.deque()
         self.saved_at = self.counted_at = time.monotonic()
 
     def run(self) -> Predictor:
-        position, epochs = self.position, self.experiment.train.epochs
+        position, epochs = self.position, self.epochs
         interval = 60 * self.experiment.train.checkpoint_minutes
         first_step = position.step
         with deferred_signals() as signals, self._bar() as self.bar:
@@ -87,12 +100,6 @@ class _Loop:
         self.folder.write_history(position.history)
         return state, best, position
 
-    def _order(self, epoch: int) -> list[np.ndarray]:
-        recipe = self.experiment.train
-        return self.experiment.task.order(
-            self.splits.train, recipe.batch_size, (recipe.seed, epoch)
-        )
-
     def _batch(self, step: int) -> Batch:
         recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
         items, size = self.order(epoch)[index], devices.padded_size(recipe.batch_size)
@@ -103,7 +110,7 @@ class _Loop:
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
         sizes = [len(items) for items in self.order(done)]
-        total = self.experiment.train.epochs * sum(sizes)
+        total = self.epochs * sum(sizes)
         initial = done * sum(sizes) + sum(sizes[:index])
         return progress.bar(None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0)
 
@@ -137,15 +144,19 @@ class _Loop:
         clouds, seconds = totals.pop("clouds"), totals.pop("seconds")
         figures = {f"train_{name}": total / clouds for name, total in sorted(totals.items())}
         if self.splits.validation:
-            metrics = self._predictor(self.state.variables).score(self.splits.validation)
-            figures |= {f"val_{name}": value for name, value in metrics.items() if name != "count"}
+            one_vote = self._predictor(self.state.variables).changed({"evaluate.votes": 1})
+            figures |= {
+                f"val_{name}": value
+                for name, value in one_vote.assess(self.splits.validation).metrics.items()
+                if isinstance(value, float) and "/" not in name
+            }
             headline = f"val_{self.experiment.task.headline}"
             if all(figures[headline] >= line[headline] for line in history):
                 self.best = jax.tree.map(jax.numpy.copy, self.state.variables)
         history.append({"epoch": len(history) + 1, **figures, "seconds": round(seconds, 2)})
         totals.clear()
         self._save()
-        self.folder.write_history(history)
+        self.folder.write_history(history, first_new=len(history) - 1)
         summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         progress.say(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
 
@@ -155,4 +166,5 @@ class _Loop:
         self.saved_at = self.counted_at = time.monotonic()
 
     def _predictor(self, variables: dict[str, Any]) -> Predictor:
-        return Predictor(self.experiment, self.splits.train.classes, variables)
+        classes, trained_on = self.splits.train.classes, self.splits.trained_on
+        return Predictor(self.experiment, classes, variables, trained_on, self.module)

@@ -31,9 +31,8 @@ class Learner:
 
     @functools.partial(jax.jit, static_argnums=0)
     def initial_state(self, batch: Batch) -> State:
-        variables = dict(
-            self.model.init(jax.random.key(self.experiment.train.seed), **batch.inputs())
-        )
+        key, inputs = jax.random.key(self.experiment.train.seed), batch.inputs()
+        variables = dict(self.model.init(key, inputs.pop("points"), **inputs, train=False))
         return State(variables, self._optimizer().init(variables["params"]))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -43,12 +42,14 @@ class Learner:
         """The next state, and the task's figures. `loss` is NaN if the new state is not finite."""
         key = jax.random.fold_in(jax.random.key(self.experiment.train.seed), number)
         augmenting, dropout, sampling = jax.random.split(key, 3)
-        batch = self.experiment.augment(batch, augmenting, self.experiment.data.normalization)
+        batch = self.experiment.augmentation(batch, augmenting, self.experiment.data.normalization)
 
         def objective(params: Any) -> tuple[Array, Any]:
+            inputs = batch.inputs()
             outputs, statistics = self.model.apply(
                 {**state.variables, "params": params},
-                **batch.inputs(),
+                inputs.pop("points"),
+                **inputs,
                 train=True,
                 method=self.experiment.task.method,
                 mutable=["batch_stats"],
@@ -60,7 +61,11 @@ class Learner:
         params = state.variables["params"]
         gradients, (figures, statistics) = jax.grad(objective, has_aux=True)(params)
         updates, optimizer = self._optimizer().update(gradients, state.optimizer, params)
-        variables = {**statistics, "params": optax.apply_updates(params, updates)}
+        variables = {
+            **state.variables,
+            **statistics,
+            "params": optax.apply_updates(params, updates),
+        }
         figures["loss"] = jnp.where(
             jnp.isfinite(optax.tree.sum(variables)), figures["loss"], jnp.nan
         )

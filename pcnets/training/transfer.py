@@ -18,7 +18,9 @@ def transferred(fresh: dict[str, Any], classes: tuple[str, ...], model: str) -> 
     variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
     shapes = [{path: array.shape for path, array in each.items()} for each in (saved, variables)]
     misfits = sorted({path for path, _ in shapes[0].items() ^ shapes[1].items()})
-    if in_encoder := ["/".join(path) for path in misfits if "encoder" in path]:
+    if in_encoder := [
+        "/".join(path) for path in misfits if "head" not in path and "logits" not in path
+    ]:
         raise UsageError(
             f"--init_from: {model} is another network ({source.experiment.model.name}). "
             f"It differs in:{listed(in_encoder[:3])}"

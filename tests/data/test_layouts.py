@@ -72,7 +72,7 @@ def test_every_modelnet_layout_gives_the_same_upright_shapes(tmp_path, write):
                 np.lexsort(points.T[::-1])
             ]
             np.testing.assert_allclose(
-                shapes.items[item].draw(99, [0], normals=True), expected, atol=1e-6
+                np.hstack(shapes.items[item].draw(99, [0], normals=True)[:2]), expected, atol=1e-6
             )
 
     ten = load(tmp_path, "modelnet10")
@@ -128,7 +128,7 @@ def test_every_bad_file_is_listed_at_once(tmp_path):
     np.save(train / "pickle.npy", np.array([{}]))
     np.save(train / "nan.npy", np.full((9, 3), np.nan))
     np.save(train / "transposed.npy", np.ones((3, 100)))
-    with pytest.raises(UsageError, match="6 of the train files") as raised:
+    with pytest.raises(UsageError, match="6 of the files") as raised:
         load(tmp_path)
     for part in ("empty.npy", "cut.npy", "scan.e57", "pickle.npy", "no finite point", "(3, 100)"):
         assert part in str(raised.value)
@@ -138,7 +138,7 @@ def test_every_bad_file_is_listed_at_once(tmp_path):
     ("damage", "message"),
     [
         (lambda root: shutil.rmtree(root / "flat/train"), "classes not trained on:\n  flat"),
-        (lambda root: (root / "flat/train").rename(root / "flat/training"), "flat/training/0.npy"),
+        (lambda root: (root / "flat/train").rename(root / "flat/tran"), "flat/tran/0.npy"),
         (lambda root: [shutil.rmtree(path) for path in root.glob("*/test")], "no test shapes"),
         (
             lambda root: [shutil.rmtree(path) for path in root.iterdir()],
@@ -180,7 +180,8 @@ def test_real_resampled_files_stand_upright(real_data, tmp_path):
         "\n".join(p.stem for p in tmp_path.glob("set/*/*.txt"))
     )
     shapes = load_test(DataSettings(name="modelnet40", dir=str(tmp_path), normals=True))
-    airplane = shapes.items[shapes.classes.index("airplane")].draw(10_000, [0], normals=True)
+    drawn = shapes.items[shapes.classes.index("airplane")].draw(10_000, [0], normals=True)
+    airplane = np.hstack(drawn[:2])
     assert airplane.shape == (10_000, 6)
     assert np.ptp(airplane[:, :3], axis=0).argmin() == 2
     assert np.abs(airplane[:, 3:]).mean(axis=0).argmax() == 2  # Wings face up and down.

@@ -24,14 +24,14 @@ def drawing(num_points):
 def test_map_coordinates_keep_their_spacing():
     points = np.array([[0, 5400000.0, 0], [0, 5400000.1, 0], [0, 5400000.2, 0]])
     np.testing.assert_allclose(
-        preprocess(io.Cloud(points), "z").points[:, 1], [-0.1, 0, 0.1], atol=1e-6
+        preprocess(io.Cloud(points), "z")[0].points[:, 1], [-0.1, 0, 0.1], atol=1e-6
     )
 
 
 @pytest.mark.parametrize("axis", range(3))
 def test_the_up_axis_is_turned_to_z_without_a_mirror(axis):
-    clouds = [io.Cloud(np.zeros((1, 3)), normal[None]) for normal in np.eye(3)]
-    images = [preprocess(cloud, "xyz"[axis]).normals[0].tolist() for cloud in clouds]
+    clouds = [io.Cloud.from_array([[0, 0, 0, *normal]]) for normal in np.eye(3)]
+    images = [preprocess(cloud, "xyz"[axis])[0].normals[0].tolist() for cloud in clouds]
     assert images[axis] == [0, 0, 1]
     assert np.linalg.det(images) == 1
 
@@ -63,7 +63,7 @@ def test_order_units_and_nan_rows_do_not_change_what_a_network_sees(tmp_path, ca
 def test_files_are_read_once_and_again_when_one_changes(tmp_path, monkeypatch):
     before = load(class_folders(tmp_path)).fingerprint()
     with monkeypatch.context() as patch:
-        patch.setitem(io.READERS, ".npy", None)
+        patch.setitem(io.FORMATS, ".npy", None)
         assert load(tmp_path).fingerprint() == before
     path = tmp_path / "flat/train/0.npy"
     np.save(path, np.load(path) ** 3)

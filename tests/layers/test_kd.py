@@ -55,7 +55,7 @@ def outputs_statistics_gradients(layer, train, variables, nodes, axes, mask):
 )
 def test_the_fused_form_agrees_in_training(name, count):
     arguments = LAYERS[name], True, variables_for(LAYERS[name]), *inputs(count)
-    assert "@pcnets_merge_backward" in outputs_statistics_gradients.lower(*arguments).as_text()
+    assert "@pcnets_product_backward" in outputs_statistics_gradients.lower(*arguments).as_text()
     fused = outputs_statistics_gradients(*arguments)
     with ops.pure():
         assert_close(fused, outputs_statistics_gradients(*arguments), 3e-4)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from pcnets.data import Batch, Shapes
+from pcnets.data import Batch
 from pcnets.tasks import Classification
+from tests.helpers import labelled_shapes
 
 
 def batch(labels, size):
@@ -12,8 +13,8 @@ def batch(labels, size):
 
 
 def test_metrics_count_every_shape_once():
-    shapes = Shapes([None] * 4, np.array([0, 0, 0, 2]), None, ("a", "b", "c"), "")
-    metrics = Classification().metrics(np.eye(3)[[0, 0, 0, 1]], shapes)
+    shapes = labelled_shapes([0, 0, 0, 2], "abc")
+    metrics = Classification().assess(np.eye(3)[[0, 0, 0, 1]], shapes).metrics
     assert metrics == {"count": 4, "accuracy": 0.75, "class_accuracy": 0.5}
 
 

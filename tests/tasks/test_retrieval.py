@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import pcnets
-from pcnets.data import Batch, Shapes
+from pcnets.data import Batch
 from pcnets.tasks import Retrieval, pair_losses, shrec_metrics
-from tests.helpers import random_clouds
+from tests.helpers import labelled_shapes, random_clouds
 
 
 def at_angles(*degrees):
@@ -79,8 +79,8 @@ def test_metrics_of_five_shapes_worked_by_hand():
         [values[[0, 4]] for values in by_query.values()], np.transpose([first, last])
     )
 
-    shapes = Shapes([None] * 5, labels, sublabels, ("a", "b"), "")
-    metrics = Retrieval().metrics((descriptors, np.eye(2)[predicted]), shapes)
+    shapes = labelled_shapes(labels, "ab", sublabels)
+    metrics = Retrieval().assess((descriptors, np.eye(2)[predicted]), shapes).metrics
     assert metrics["precision"] == pytest.approx((3 * 3 / 4 + 1 / 4 + 1) / 5)
     assert metrics["macro_precision"] == pytest.approx((3 / 4 + (1 / 4 + 1) / 2) / 2)
 

@@ -93,11 +93,14 @@ def test_validation_chooses_the_epoch_and_the_test_split_is_scored_once(
     def score(predictor, shapes):
         weights = np.array(predictor.variables["params"]["head"]["logits"]["kernel"]).tobytes()
         if len(shapes) == 9:
-            return {"accuracy": test_scores[epochs.index(weights)]}
-        epochs.append(weights)
-        return {"accuracy": validation_scores[len(epochs) - 1]}
+            accuracy = test_scores[epochs.index(weights)]
+        else:
+            accuracy = validation_scores[len(epochs)]
+            epochs.append(weights)
+        return assess(predictor, shapes)._replace(metrics={"accuracy": accuracy})
 
-    monkeypatch.setattr(Predictor, "score", score)
+    assess = Predictor.assess
+    monkeypatch.setattr(Predictor, "assess", score)
     run = train(tmp_path, {"data.validation": 0.3}, epochs=3)
     assert [line["val_accuracy"] for line in run.history] == validation_scores
     assert run.results == {"accuracy": 0.5}

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from pcnets.data.source import Source, visible
+from pcnets.data.source import Source
 from pcnets.errors import UsageError, listed
+from pcnets.io.folders import subfolders
 
 Layout = Callable[[Path], Source | None]
 
@@ -16,7 +17,7 @@ def find(folder: Path, layouts: Mapping[str, Layout]) -> Source:
         folder: Where to look.
         layouts: Those to try, by a description for the error message.
     """
-    for places in ([folder], [path for path in visible(folder.iterdir()) if path.is_dir()]):
+    for places in ([folder], subfolders(folder)):
         sources = {path: _first_fit(path, layouts) for path in places}
         found = {path: source for path, source in sources.items() if source}
         if len(found) > 1:

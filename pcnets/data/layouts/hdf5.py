@@ -7,7 +7,7 @@ import numpy as np
 
 from pcnets.data.source import Example, Source
 from pcnets.errors import UsageError
-from pcnets.io import Cloud
+from pcnets.io import Cloud, names
 
 _SCANOBJECTNN_CLASSES = (
     "bag", "bin", "box", "cabinet", "chair", "desk", "display", "door", "shelf", "table", "bed",
@@ -20,9 +20,9 @@ def modelnet_hdf5(root: Path) -> Source | None:
     files = {split: sorted(root.glob(f"ply_data_{split}*.h5")) for split in ("train", "test")}
     if not any(files.values()):
         return None
-    names = root / "shape_names.txt"
-    classes = names.read_text(encoding="utf-8-sig").split()
-    return Source(files, lambda path, _: _read(path, classes), up_axis="y", other_files=[names])
+    listing = root / "shape_names.txt"
+    classes = listing.read_text(encoding="utf-8-sig").split()
+    return Source(files, lambda path, _: _read(path, classes), up_axis="y", other_files=[listing])
 
 
 def scanobjectnn(root: Path) -> Source | None:
@@ -48,5 +48,5 @@ def _read(path: Path, classes: Sequence[str]) -> Iterator[Example]:
     if not np.isin(labels, np.arange(len(classes))).all():
         raise UsageError(f"expected labels from 0 to {len(classes) - 1}, got {np.unique(labels)}")
     for row, label in enumerate(labels):
-        cloud = Cloud(points[row].astype(np.float64), None if normals is None else normals[row])
-        yield Example(classes[int(label)], cloud)
+        fields = {} if normals is None else dict(zip(names.NORMALS[0], normals[row].T, strict=True))
+        yield Example(classes[int(label)], Cloud(points[row], fields))

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from pcnets import progress
-from pcnets.data.source import Example, Source, visible
+from pcnets.data.source import Example, Source
 from pcnets.errors import UsageError, listed
 from pcnets.io import Cloud
+from pcnets.io.folders import visible
+from pcnets.io.names import WITH_NORMALS
 
 
 def normal_resampled(root: Path) -> Source | None:
@@ -34,4 +36,4 @@ def _ids(root: Path, split: str) -> set[str]:
 
 def _read(path: Path, _: str) -> list[Example]:
     table = np.loadtxt(path, delimiter=",", usecols=range(6), ndmin=2, encoding="utf-8-sig")
-    return [Example(path.parent.name, Cloud(table[:, :3], table[:, 3:]))]
+    return [Example(path.parent.name, Cloud.from_array(table, WITH_NORMALS))]

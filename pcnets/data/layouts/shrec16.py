@@ -4,8 +4,9 @@ import csv
 from pathlib import Path
 
 from pcnets import io, progress
-from pcnets.data.source import Example, Source, visible
+from pcnets.data.source import Example, Source
 from pcnets.errors import UsageError
+from pcnets.io.folders import visible
 
 _EMPTY_AS_PUBLISHED = {4004, 39231}
 

@@ -25,3 +25,10 @@ def squared_distances(
         offset = load(coordinates, axis, first) - splat(center[axis])
         total = total + offset * offset
     return total
+
+
+@compiled
+def in_shell(distances: Vector, squared_radii: Float32[np.ndarray, " 2"]) -> int:
+    """The lanes that a ball query accepts."""
+    inner, outer = splat(squared_radii[0]), splat(squared_radii[1])
+    return (distances >= inner) & (distances < outer) | (distances == splat(0.0))

@@ -5,13 +5,17 @@ import numpy as np
 from jaxtyping import Array, Float, Float32, Int, Int32
 
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu import bridge
+from pcnets.ops.cpu import box_tree, bridge
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.distances import by_axis, squared_distances
-from pcnets.ops.cpu.simd import LANES, first_lane, largest, load, splat, store, where
+from pcnets.ops.cpu.matmul import Matrix
+from pcnets.ops.cpu.simd import LANES, first_lane, largest, load, smallest, splat, store, where
 
 # Below every distance, and never raised again, since priorities only fall.
 MASKED, TAKEN = -1.0, -2.0
+
+# Below either, measuring to every point is quicker than building and walking a tree.
+_TREE_POINTS, _TREE_SAMPLES = 1 << 12, 1 << 8
 
 
 def sample_farthest(
@@ -22,6 +26,8 @@ def sample_farthest(
     num_samples: int,
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
     """See `ops.sampling._sample_farthest`."""
+    if points.shape[1] > _TREE_POINTS and num_samples > _TREE_SAMPLES:
+        return _sample_with_tree(points, priorities, start, num_samples)
     coordinates, count = by_axis(points, priorities >= 0), points.shape[1]
     length = coordinates.shape[-1]
     priorities = padded(priorities, 1, length, TAKEN)
@@ -31,6 +37,25 @@ def sample_farthest(
         [((num_samples,), jnp.int32), ((1, length), jnp.float32)],
     )
     return samples, priorities[:, 0, :count]
+
+
+def _sample_with_tree(
+    points: Array, priorities: Array, start: Array, num_samples: int
+) -> tuple[Array, Array]:
+    tree = box_tree.build(points, priorities >= 0)
+    nodes = tree.children.shape[1]
+    samples, final, *_ = bridge.run(
+        _sample_in_tree,
+        [*tree, jnp.where(priorities[..., None] >= 0, points, jnp.nan), priorities, start[:, None]],
+        [
+            ((num_samples,), jnp.int32),
+            (priorities.shape[1:], jnp.float32),
+            ((1, tree.points.shape[2]), jnp.float32),
+            ((2, nodes), jnp.float32),
+            ((nodes,), jnp.int32),
+        ],
+    )
+    return samples, final
 
 
 @compiled
@@ -61,3 +86,72 @@ def _sample_farthest(
             if lanes:
                 chosen = first + first_lane(lanes)
                 break
+
+
+@compiled
+def _sample_in_tree(
+    points: Matrix,
+    low: Matrix,
+    high: Matrix,
+    children: Int32[np.ndarray, " nodes"],
+    given: Float32[np.ndarray, "n d"],
+    initial: Float32[np.ndarray, " n"],
+    start: Int32[np.ndarray, " 1"],
+    samples: Int32[np.ndarray, " m"],
+    final: Float32[np.ndarray, " n"],
+    priorities: Float32[np.ndarray, "1 padded"],
+    leaders: Float32[np.ndarray, "2 nodes"],
+    reached: Int32[np.ndarray, " nodes"],
+) -> None:
+    """Each node knows its leader's priority and tag. A sample farther off than that skips it."""
+    tag_row, leaves, root = len(high), points.shape[1] // LANES, len(children) - LANES
+
+    def elect(node: int) -> None:
+        first = children[node]
+        if node < leaves:
+            values, tags = load(priorities, 0, first), load(points, tag_row, first)
+        else:
+            values, tags = load(leaders, 0, first), load(leaders, 1, first)
+        highest = largest(values)
+        leaders[0, node] = highest
+        leaders[1, node] = smallest(where(values == splat(highest), tags, splat(np.inf)))
+
+    for place in range(points.shape[1]):
+        priorities[0, place] = (
+            initial[_index(points[tag_row, place])] if place < len(given) else TAKEN
+        )
+    for node in range(len(children)):
+        leaders[0, node], leaders[1, node] = TAKEN, np.inf
+        if low[tag_row, node] < np.inf:
+            elect(node)
+
+    chosen = start[0]
+    for slot in range(len(samples)):
+        samples[slot] = chosen
+        center, tag = given[chosen], splat(chosen + box_tree.TAG_OFFSET)
+        reached[0], done, count = root, 0, 1
+        while done < count:
+            node, done = reached[done], done + 1
+            first = int(children[node])
+            if node < leaves:
+                distances = squared_distances(points, first, center)
+                priority = load(priorities, 0, first)
+                priority = where(distances < priority, distances, priority)
+                is_chosen = load(points, tag_row, first) == tag
+                store(priorities, 0, first, where(is_chosen, splat(TAKEN), priority))
+                continue
+            lanes = box_tree.squared_gaps(low, high, first, center) < load(leaders, 0, first)
+            lanes |= load(leaders, 1, first) == tag
+            while lanes:
+                reached[count] = first + first_lane(lanes)
+                count, lanes = count + 1, lanes & lanes - 1
+        for place in range(count - 1, -1, -1):
+            elect(reached[place])
+        chosen = _index(leaders[1, root])
+    for place in range(len(given)):
+        final[_index(points[tag_row, place])] = priorities[0, place]
+
+
+@compiled
+def _index(tag: float) -> np.int32:
+    return np.int32(np.float32(tag).view(np.int32) - box_tree.TAG_OFFSET)

@@ -93,8 +93,14 @@ def multiply_add(_: Any, a: Type, b: Type, c: Type) -> Definition:
 
 @instruction
 def largest(_: Any, vector: Type) -> Definition:
-    """The maximum over the lanes."""
-    return types.float32(vector), _llvm_function("llvm.vector.reduce.fmax", ir.FloatType())
+    """The maximum over the lanes, none of which may be NaN."""
+    return types.float32(vector), _llvm_function("llvm.vector.reduce.fmax", ir.FloatType(), "nnan")
+
+
+@instruction
+def smallest(_: Any, vector: Type) -> Definition:
+    """The minimum over the lanes, none of which may be NaN."""
+    return types.float32(vector), _llvm_function("llvm.vector.reduce.fmin", ir.FloatType(), "nnan")
 
 
 @instruction
@@ -132,11 +138,11 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(first, _LLVM_VECTOR.as_pointer())
 
 
-def _llvm_function(name: str, result: ir.Type) -> Callable[..., Any]:
+def _llvm_function(name: str, result: ir.Type, *flags: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shape = ir.FunctionType(result, [value.type for value in values])
         function = cgutils.get_or_insert_function(builder.module, shape, f"{name}.v{LANES}f32")
-        return builder.call(function, values)
+        return builder.call(function, values, fastmath=flags)
 
     return emit
 

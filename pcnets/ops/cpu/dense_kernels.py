@@ -1,4 +1,4 @@
-"""Kernels for one level of Kd-Net, which bring each axis's nodes to their weights in blocks."""
+"""Kernels for a Dense layer, which bring each axis's rows to their weights in blocks."""
 
 import numpy as np
 from jaxtyping import Float32, Int32
@@ -12,33 +12,32 @@ Rows = Int32[np.ndarray, " rows"]
 
 
 @compiled
-def merge(
-    pairs: Matrix,
-    affine: Float32[np.ndarray, "2 c"],
-    floor: Float32[np.ndarray, " 1"],
+def product(
+    values: Matrix,
+    affine: Float32[np.ndarray, "3 c"],
     axes: Rows,
     weights: Float32[np.ndarray, " rows"],
     kernels: PerAxis,
     biases: PerAxis,
-    merged: Matrix,
+    products: Matrix,
     sums: Float32[np.ndarray, "2 width"],
     chosen: Rows,
     inputs: Matrix,
     outputs: Matrix,
 ) -> None:
-    """See `merging._merge_level`."""
+    """See `dense._product`."""
     clear(sums)
     depth, width = kernels.shape[1:]
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
-            count = _gather(pairs, affine, floor[0], axes, axis, start, chosen, inputs)
+            count = _gather(values, affine, axes, axis, start, chosen, inputs)
             left, right = inputs[:count, :depth], kernels[axis, :, :]
             multiply(outputs[:count, :width], left, right, biases[axis, :, :], NO_FLOOR)
             for column in range(0, width, LANES):
                 total, squares = splat(0.0), splat(0.0)
                 for slot in range(count):
                     value = load(outputs, slot, column)
-                    store(merged, chosen[slot], column, value)
+                    store(products, chosen[slot], column, value)
                     weighted = splat(weights[chosen[slot]]) * value
                     total, squares = total + weighted, multiply_add(weighted, value, squares)
                 accumulate(sums, 0, column, total)
@@ -46,18 +45,17 @@ def merge(
 
 
 @compiled
-def merge_backward(
-    pairs: Matrix,
-    affine: Float32[np.ndarray, "2 c"],
-    floor: Float32[np.ndarray, " 1"],
+def product_backward(
+    values: Matrix,
+    affine: Float32[np.ndarray, "3 c"],
     axes: Rows,
     weights: Float32[np.ndarray, " rows"],
     kernels: PerAxis,
-    merged: Matrix,
-    d_merged: Matrix,
+    products: Matrix,
+    d_products: Matrix,
     d_sums: Float32[np.ndarray, "2 width"],
-    d_pairs: Matrix,
-    d_affine: Float32[np.ndarray, "2 c"],
+    d_values: Matrix,
+    d_affine: Float32[np.ndarray, "3 c"],
     d_kernels: PerAxis,
     d_biases: PerAxis,
     chosen: Rows,
@@ -65,24 +63,24 @@ def merge_backward(
     d_outputs: Matrix,
     panel: Float32[np.ndarray, "width+1 lanes"],
 ) -> None:
-    """The gradient of `merge`."""
+    """The gradient of `product`."""
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
     depth, width = kernels.shape[1:]
-    zero, lowest = splat(0.0), splat(floor[0])
+    zero = splat(0.0)
     store(panel, width, 0, zero)
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
-            count = _gather(pairs, affine, floor[0], axes, axis, start, chosen, inputs)
+            count = _gather(values, affine, axes, axis, start, chosen, inputs)
             for column in range(0, width, LANES):
                 d_total, slope = load(d_sums, 0, column), splat(2.0) * load(d_sums, 1, column)
                 d_bias = zero
                 for slot in range(count):
                     row = chosen[slot]
-                    by_sums = multiply_add(slope, load(merged, row, column), d_total)
+                    by_sums = multiply_add(slope, load(products, row, column), d_total)
                     gradient = multiply_add(
-                        splat(weights[row]), by_sums, load(d_merged, row, column)
+                        splat(weights[row]), by_sums, load(d_products, row, column)
                     )
                     store(d_outputs, slot, column, gradient)
                     d_bias = d_bias + gradient
@@ -96,17 +94,13 @@ def merge_backward(
                         panel[inner, lane] = kernels[axis, column + lane, inner]
                 d_inputs = inputs[:count, column : column + LANES]
                 multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
-                gain, shift, d_gain, d_shift = (
-                    load(affine, 0, column),
-                    load(affine, 1, column),
-                    zero,
-                    zero,
-                )
+                gain, shift = load(affine, 0, column), load(affine, 1, column)
+                lowest, d_gain, d_shift = load(affine, 2, column), zero, zero
                 for slot in range(count):
-                    value = load(pairs, chosen[slot], column)
+                    value = load(values, chosen[slot], column)
                     passed = multiply_add(value, gain, shift) > lowest
                     gradient = where(passed, load(inputs, slot, column), zero)
-                    store(d_pairs, chosen[slot], column, gradient * gain)
+                    store(d_values, chosen[slot], column, gradient * gain)
                     d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
                 accumulate(d_affine, 0, column, d_gain)
                 accumulate(d_affine, 1, column, d_shift)
@@ -114,9 +108,8 @@ def merge_backward(
 
 @compiled
 def _gather(
-    pairs: Matrix,
+    values: Matrix,
     affine: Matrix,
-    floor: float,
     axes: Rows,
     axis: int,
     start: int,
@@ -124,13 +117,13 @@ def _gather(
     inputs: Matrix,
 ) -> int:
     """Lists one axis's rows of the block at `start`, activates them, and returns their number."""
-    count, lowest = 0, splat(floor)
+    count = 0
     for row in range(start, min(start + len(chosen), len(axes))):
         chosen[count] = row
         count += axes[row] == axis
     for slot in range(count):
-        for column in range(0, pairs.shape[1], LANES):
-            value = load(pairs, chosen[slot], column)
+        for column in range(0, values.shape[1], LANES):
+            value, lowest = load(values, chosen[slot], column), load(affine, 2, column)
             value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
             store(inputs, slot, column, where(value < lowest, lowest, value))
     return count

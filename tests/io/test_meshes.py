@@ -37,20 +37,20 @@ def test_one_triangle_as_people_save_it(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("cut.off", f"OFF\n3 2 0\n{TRIANGLE}", "after 4 of its 5"),
+        ("cut.off", f"OFF\n3 2 0\n{TRIANGLE}", "4 vertices and faces, but its header says 5"),
         (
             "cut_quads.off",
             "OFF\n4 2 0\n0 0 0\n1 0 0\n1 1 0\n0 1 0\n4 0 1 2 3\n",
-            "after 5 of its 6",
+            "its header says 6",
         ),
-        ("cut.obj", "v 0 0 0\nv 1 0 0\nv 0 1", "three coordinates"),
-        ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "from 1 to 3"),
-        ("beyond.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4", "from 1 to 3"),
-        ("cut_face.off", f"OFF\n3 2 0\n{TRIANGLE}3 0 1", "within its last face"),
-        ("short_face.off", "OFF\n3 2 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1\n3 0 1 2", "fewer than three"),
+        ("cut.obj", "v 0 0 0\nv 1 0 0\nv 0 1", "line 3"),
+        ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "none of its 3 vertices"),
+        ("beyond.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4", "none of its 3 vertices"),
+        ("cut_face.off", f"OFF\n3 2 0\n{TRIANGLE}3 0 1", "line 7"),
+        ("short_face.off", "OFF\n3 2 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1\n3 0 1 2", "line 6"),
         ("cut_face.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "fewer than three"),
-        ("empty.off", "", "OFF"),
-        ("empty.obj", "", "no vertices"),
+        ("empty.off", "", "is empty"),
+        ("empty.obj", "# nothing", "no vertices"),
     ],
 )
 def test_a_broken_mesh_is_refused(tmp_path, name, content, message):
@@ -86,8 +86,8 @@ def test_vertices_without_faces_are_a_cloud(tmp_path):
 
 
 def test_samples_follow_the_areas_and_are_uniform_within_a_face():
-    shape = preprocess(io.Cloud(CORNERS, faces=FACES), "z")
-    rows = shape.draw(100_000, [0], normals=True)
+    shape = preprocess(io.Cloud(CORNERS, faces=FACES), "z")[0]
+    rows = np.hstack(shape.draw(100_000, [0], normals=True)[:2])
     points, normals = rows[:, :3] - shape.points[0], rows[:, 3:]
     on_floor = normals[:, 2] == 1
     assert on_floor.mean() == pytest.approx(1 / 4, abs=0.005)
@@ -101,8 +101,8 @@ def test_samples_follow_the_areas_and_are_uniform_within_a_face():
 
 
 def test_a_huge_triangle_gives_finite_samples_inside_it():
-    shape = preprocess(io.Cloud(CORNERS[:3] * 1e12, faces=FACES[:1]), "z")
-    rows = shape.draw(1000, [0], normals=True)
+    shape = preprocess(io.Cloud(CORNERS[:3] * 1e12, faces=FACES[:1]), "z")[0]
+    rows = np.hstack(shape.draw(1000, [0], normals=True)[:2])
     x, y, _ = ((rows[:, :3] - shape.points[0]) / 1e12).T
     assert min(x.min(), y.min(), (1 - x - y).min()) > -1e-6
     assert rows[:, 3:].tolist() == [[0, 0, 1]] * 1000
@@ -115,7 +115,7 @@ def test_samples_do_not_depend_on_how_a_file_lists_its_mesh():
         faces=np.vstack([np.arange(9).reshape(3, 3), [[0, 1, 9]]]),
     )
     first, second = (
-        preprocess(mesh, "z").draw(50, [0], normals=True)
+        preprocess(mesh, "z")[0].draw(50, [0], normals=True)[:2]
         for mesh in (io.Cloud(CORNERS, faces=FACES), with_nan)
     )
     np.testing.assert_array_equal(first, second)
@@ -128,7 +128,7 @@ def test_a_mesh_without_area_is_refused():
 
 def test_real_meshes_are_parsed_once_and_drawn_afresh(real_data, monkeypatch):
     splits = load(real_data("modelnet10_meshes"), "modelnet10")
-    monkeypatch.setitem(io.READERS, ".off", None)
+    monkeypatch.setitem(io.FORMATS, ".off", None)
     again = load(real_data("modelnet10_meshes"), "modelnet10", normals=True, normalization="cube")
     assert (len(splits.train), len(splits.test)) == (302, 100)
     settings = DataSettings(name="modelnet10", normals=True)

@@ -26,7 +26,7 @@ def sample_surface(
     rng: np.random.Generator,
     *,
     normals: bool,
-) -> Float32[np.ndarray, "count columns"]:
+) -> tuple[Float32[np.ndarray, "count 3"], Float32[np.ndarray, "count 3"] | None]:
     """Chooses faces by area, then a uniform point in each, with its face's normal if asked."""
     where, u, v = rng.random((3, count), np.float32)
     where.sort()  # So that a large mesh is read from front to back.
@@ -34,10 +34,10 @@ def sample_surface(
     low, high = np.minimum(u, v), np.maximum(u, v)  # Two cuts give three uniform shares of one.
     points = np.einsum("cn,ncd->nd", [low, high - low, 1 - high], corners)
     if not normals:
-        return points
+        return points, None
     across = _across(corners.astype(np.float64))
     lengths = np.linalg.norm(across, axis=1, keepdims=True)
-    return np.hstack([points, across / np.where(lengths > 0, lengths, 1)], dtype=np.float32)
+    return points, (across / np.where(lengths > 0, lengths, 1)).astype(np.float32)
 
 
 def _across(corners: Float[np.ndarray, "faces 3 3"]) -> Float[np.ndarray, "faces 3"]:

@@ -1,0 +1,47 @@
+"""Arrays that a caller gives in place of a folder."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pcnets import io
+from pcnets.data.source import Example, InMemory, Source
+from pcnets.errors import UsageError, blaming
+
+Pair = tuple[Sequence[Any] | Any, Sequence[Any] | Any]  # Clouds, and their labels.
+Arrays = Pair | Mapping[str, Pair]
+
+_FORMS = 'data must be (clouds, labels), or such pairs under "train", "test" and perhaps "val"'
+
+
+def source(arrays: Arrays, columns: io.Columns, *, per_point: bool) -> Source:
+    splits = arrays if isinstance(arrays, Mapping) else {"train": arrays}
+    if "train" not in splits or set(splits) - {"train", "val", "test"}:
+        raise UsageError(f"{_FORMS}, got {', '.join(map(str, splits))}")
+    files = {}
+    for split, pair in splits.items():
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise UsageError(_FORMS)
+        if len(pair[0]) != len(pair[1]):
+            raise UsageError(f"{split} has {len(pair[0])} clouds, but labels for {len(pair[1])}")
+        files[split] = [
+            _item(f"{split}[{number}]", cloud, label, columns, per_point)
+            for number, (cloud, label) in enumerate(zip(*pair, strict=True))
+        ]
+    return Source(files, class_of=lambda item: item.example.class_name)
+
+
+def _item(name: str, given: Any, label: Any, columns: io.Columns, per_point: bool) -> InMemory:
+    with blaming(name):
+        cloud, label = io.as_cloud(given, columns), np.asarray(label)
+        if per_point:
+            if label.shape != cloud.points.shape[:1]:
+                raise UsageError(f"needs a label for each of its points, got shape {label.shape}")
+            fields = {
+                k: v for k, v in cloud.fields.items() if io.names.plain(k) not in io.names.LABELS
+            }
+            return InMemory(name, Example("", io.Cloud(cloud.points, {**fields, "label": label})))
+        if label.size != 1:
+            raise UsageError(f"needs one label, got shape {label.shape}")
+        return InMemory(name, Example(str(label.item()), cloud))

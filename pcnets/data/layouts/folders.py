@@ -1,0 +1,88 @@
+"""Ordinary files in folders that are named for classes and splits."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pcnets import io, progress
+from pcnets.data.source import Source
+from pcnets.errors import UsageError, listed
+from pcnets.io.folders import files_under, subfolders
+
+_SPLITS = {
+    "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
+    "test": "test", "testing": "test",
+}  # fmt: skip
+
+# From the folders above a file to its class and its split, or None if it has no place.
+Placing = Callable[[tuple[str, ...]], tuple[str, str | None] | None]
+
+
+def class_then_split(root: Path) -> Source | None:
+    """`<class>/{train,test}/<file>`."""
+    names = [part.name for folder in subfolders(root) for part in subfolders(folder)]
+    if 2 * len(list(filter(_split, names))) <= len(names):  # A train may be a class of vehicles.
+        return None
+    for folder in subfolders(root):
+        if not any(True for part in subfolders(folder) for _ in files_under(part)):
+            progress.say(f"{folder} is no class, since it has no files in train, val or test.")
+    return _source(root, lambda above: (above[0], _split(above[1])) if above[1:] else None)
+
+
+def split_then_class(root: Path) -> Source | None:
+    """`{train,test}/<class>/<file>`."""
+    folders = [folder for folder in subfolders(root) if any(files_under(folder))]
+    if not folders or not all(_split(folder.name) for folder in folders):
+        return None
+    return _source(root, lambda above: (above[1], _split(above[0])) if above[1:] else None)
+
+
+def classes_alone(root: Path) -> Source | None:
+    """`<class>/<file>`. A lone folder of folders is what unpacking an archive leaves."""
+    folders = [folder for folder in subfolders(root) if any(files_under(folder))]
+    if not folders or (len(folders) == 1 and subfolders(folders[0])):
+        return None
+    return _source(root, lambda above: (above[0], "train") if above else None)
+
+
+def scans(root: Path) -> Source | None:
+    """Files at any depth, which are all under train, val and test folders, or none of them is."""
+
+    def split_of(above: tuple[str, ...]) -> str | None:
+        return next(filter(None, map(_split, above)), None)
+
+    splits = [split_of(path.relative_to(root).parts[:-1]) for path in files_under(root)]
+    default = None if any(splits) else "train"
+    if not splits:
+        return None
+    return _source(root, lambda above: ("", split_of(above) or default), classes=False)
+
+
+def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
+    """Every cloud must have a place, so that none is dropped."""
+    files: dict[str, list[Path]] = {}
+    class_of, strays = {}, []
+    for path in files_under(root):
+        class_of[path], split = place(path.relative_to(root).parts[:-1]) or ("", None)
+        if split:
+            files.setdefault(split, []).append(path)
+        elif _holds_points(path):
+            strays.append(path)
+    if strays:
+        kind = "a class and a split" if classes else "train, val or test"
+        raise UsageError(
+            f"these are not in the folders of {kind}, as the rest are:{listed(strays)}"
+        )
+    return Source(files, class_of=class_of.__getitem__ if classes else None, root=root)
+
+
+def _split(name: str) -> str | None:
+    return _SPLITS.get(name.lower())
+
+
+def _holds_points(path: Path) -> bool:
+    """A list of classes is text too."""
+    try:
+        io.read(path)
+    except UsageError:
+        return False
+    return True

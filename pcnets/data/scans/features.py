@@ -1,0 +1,39 @@
+"""A scan's fields as the inputs of a network."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Float32
+
+from pcnets.errors import UsageError
+from pcnets.io import Cloud, names
+
+NORMALS = "normals"
+
+# What becomes a feature by default. Any other field could be an id, a time or an old label.
+USUAL: dict[str, Callable[[Cloud], np.ndarray | None]] = {
+    "color": lambda cloud: cloud.colors,
+    NORMALS: lambda cloud: cloud.normals,
+    "intensity": lambda cloud: cloud.columns(names.INTENSITY),
+    "return_number": lambda cloud: cloud.columns([["return_number"]]),
+    "number_of_returns": lambda cloud: cloud.columns([["number_of_returns"]]),
+}
+_ALIASES = dict.fromkeys(("colour", "colors", "colours", "rgb"), "color") | {"normal": NORMALS}
+
+
+def feature(cloud: Cloud, name: str) -> Float32[np.ndarray, "n c"]:
+    """One of the usual features, or any field."""
+    usual = USUAL.get(_ALIASES.get(name, name))
+    values = usual(cloud) if usual else cloud.columns([[name]])
+    if values is None:
+        raise UsageError(f"{cloud.lacks(name)} It is one of data.features.")
+    return np.where(np.abs(values) < 1e30, values, np.nan).astype(np.float32, copy=False)
+
+
+def has_normals(chosen: Sequence[str]) -> bool:
+    return len(scalars(chosen)) < len(chosen)
+
+
+def scalars(chosen: Sequence[str]) -> list[str]:
+    """The features that are scaled by statistics, and do not turn with the cloud."""
+    return [name for name in chosen if _ALIASES.get(name, name) != NORMALS]

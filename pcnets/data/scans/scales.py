@@ -1,0 +1,84 @@
+"""Chooses the voxel size, the first radius and the crop size from a few training files."""
+
+import bisect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from pcnets.data.scans import cells, voxels
+from pcnets.data.scans.scan import neighbor_distance, spacing_of
+from pcnets.data.settings import ScanSettings
+from pcnets.errors import UsageError
+
+_SAMPLE_POINTS = 200_000
+_ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1
+
+_LEAST_RECALL = 0.95  # Of each class's points on average, if every voxel were labelled rightly.
+_LEAST_VOXELS = 1024  # In a typical file.
+_MOST_KEPT = 0.75  # With more voxels to a point than this, smaller ones gain nothing.
+_SMALLEST_CROP, LARGEST_CROP = 256, 4096
+
+
+class Sample(NamedTuple):
+    """The middle of a file, and how many times as many points the whole has."""
+
+    points: Float[np.ndarray, "n 3"]
+    labels: Int[np.ndarray, " n"]
+    known: Bool[np.ndarray, " n"]
+    times: float
+
+
+def sample(points: np.ndarray, labels: np.ndarray, known: np.ndarray) -> Sample:
+    near = cells.lowest(np.einsum("nd,nd->n", points, points), _SAMPLE_POINTS)
+    return Sample(points[near], labels[near], known[near], len(near) / np.count_nonzero(near))
+
+
+def chosen(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float]:
+    voxel_size = settings.voxel_size or _voxel_size(samples)
+    radii, spacings, sizes = [], [], []
+    for points, _, _, times in samples:
+        kept = points[voxels.thinned(points, voxel_size)[0]]
+        count = -(-len(kept) // LARGEST_CROP)
+        radii.append(neighbor_distance(kept[cells.partition(kept, count)[0]], count))
+        spacings.append(spacing_of(radii[-1], len(points) / len(kept)))
+        sizes.append(len(kept) * times)
+    return {
+        "voxel_size": voxel_size,
+        "radius": float(f"{np.median(radii) or 2 * voxel_size:.2g}"),
+        "spacing": float(f"{np.median(spacings) or voxel_size:.2g}"),
+        "num_points": int(np.clip(2 ** np.ceil(np.log2(max(sizes))), _SMALLEST_CROP, LARGEST_CROP)),
+    }
+
+
+def _voxel_size(samples: Sequence[Sample]) -> float:
+    """The largest round size that blurs the labels little, and leaves each file its shape."""
+    extent = np.median(
+        [np.ptp(np.quantile(each.points, [0.05, 0.95], axis=0), axis=0).max() for each in samples]
+    )
+    if not extent:
+        raise UsageError("nearly all the points of the training files lie in one place")
+    powers = np.floor(np.log10(extent)) - np.arange(6)
+    sizes = [float(f"{number}e{power:.0f}") for power in powers for number in _ROUND_NUMBERS]
+    # The first that is fine enough, by halving, since finer ones are so too.
+    place = bisect.bisect_left(
+        sizes, True, hi=len(sizes) - 1, key=lambda size: _is_fine(samples, size)
+    )
+    return sizes[place]
+
+
+def _is_fine(samples: Sequence[Sample], size: float) -> bool:
+    labels, right, counts, shares = [], [], [], []
+    for each in samples:
+        kept, owners = voxels.thinned(each.points, size, [each.labels])
+        labels.append(each.labels[each.known])
+        right.append((each.labels[kept[owners]] == each.labels)[each.known])
+        counts.append(len(kept) * each.times)
+        shares.append(len(kept) / len(voxels.thinned(each.points, size / 100)[0]))
+    classes = np.unique(np.concatenate(labels), return_inverse=True)[1]
+    recalls = np.bincount(classes, np.concatenate(right)) / np.bincount(classes)
+    is_sharp = not len(recalls) or recalls.mean() >= _LEAST_RECALL
+    return bool(
+        np.median(shares) >= _MOST_KEPT or (is_sharp and np.median(counts) >= _LEAST_VOXELS)
+    )

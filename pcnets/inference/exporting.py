@@ -1,0 +1,69 @@
+"""A whole network, geometry included, as a program that needs only JAX."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from pcnets import ops, storage
+from pcnets.data import Batch, Parts, blank_batch
+from pcnets.errors import UsageError
+from pcnets.inference.forward import scores_of
+from pcnets.inference.predictor import Predictor
+
+_PLATFORMS = "cpu", "cuda", "rocm", "tpu"
+
+
+def export(
+    predictor: Predictor,
+    out: str | os.PathLike[str],
+    *,
+    batch_size: int = 1,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Writes a serialised `jax.export` function with its weights. Returns what it takes and gives.
+
+    It takes `points`, then those of `normals`, `features` and `category` that the model reads. A
+    row of NaN is padding. It normalises, and gives the probabilities of a single vote.
+    """
+    path, experiment = Path(out).expanduser(), predictor.experiment
+    if batch_size < 1:
+        raise UsageError(f"batch_size must be at least 1, got {batch_size}")
+    if path.exists() and not overwrite:
+        raise UsageError(f"{path} exists; choose another --out, or add --overwrite")
+    blank = blank_batch(experiment.data, batch_size, len(predictor.classes))
+    fields = [
+        name
+        for name in ("points", "normals", "features", "category")
+        if getattr(blank, name) is not None
+    ]
+
+    def network(*arrays: Any) -> Any:
+        given = dict(zip(fields, arrays, strict=True))
+        batch = Batch(
+            mask=jax.numpy.isfinite(given["points"]).all(axis=-1), labels=blank.labels, **given
+        )
+        if batch.category is not None:
+            allowed = jax.numpy.asarray(Parts(predictor.classes).allowed, np.float32)
+            batch = batch._replace(class_weights=allowed[batch.category])
+        model, normalization = predictor.model, experiment.data.normalization
+        return scores_of(
+            model, experiment.task, normalization, predictor.variables, batch, None, None
+        )
+
+    with ops.pure():
+        exported = jax.export.export(jax.jit(network), platforms=_PLATFORMS)(
+            *(getattr(blank, name) for name in fields)
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    storage.write_whole(path, bytes(exported.serialize()))
+    return {
+        "out": str(path),
+        "inputs": {
+            name: each.str_short() for name, each in zip(fields, exported.in_avals, strict=True)
+        },
+        "outputs": [each.str_short() for each in exported.out_avals],
+        "classes": list(predictor.classes),
+    }

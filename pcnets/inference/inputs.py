@@ -1,0 +1,32 @@
+"""The files that a command is given, by name or by folder."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pcnets.errors import UsageError
+from pcnets.io.folders import files_under
+
+
+class Input(NamedTuple):
+    """A file, and its name from the folder that it was given by."""
+
+    path: Path
+    name: Path
+
+
+def find_inputs(
+    paths: Sequence[str | os.PathLike[str]], is_wanted: Callable[[Path], bool] = lambda _: True
+) -> list[Input]:
+    """Each file once. `is_wanted` chooses among those in folders."""
+    found: dict[Path, Input] = {}
+    for given in (Path(path).expanduser() for path in paths):
+        inputs = [Input(given, Path(given.name))]
+        if given.is_dir():
+            inputs = [Input(p, p.relative_to(given)) for p in files_under(given) if is_wanted(p)]
+        if not inputs:
+            raise UsageError(f"{given} holds no clouds, or only those that were predicted")
+        for each in inputs:
+            found.setdefault(Path(os.path.abspath(each.path)), each)  # noqa: PTH100
+    return list(found.values())

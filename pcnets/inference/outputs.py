@@ -1,0 +1,185 @@
+"""Labels many files into a folder, without harm to anything that is there."""
+
+import csv
+import functools
+import io as stdlib_io
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+import numpy as np
+
+from pcnets import io, storage
+from pcnets.errors import UsageError, blaming
+from pcnets.inference import model_file
+from pcnets.inference.inputs import Input, find_inputs
+from pcnets.inference.predicting import Reading
+from pcnets.inference.predictor import Predictor
+from pcnets.inference.results import Segmentation
+from pcnets.io import formats, tables
+from pcnets.plot.colors import colors_of
+
+Outcome = dict[str, Any] | UsageError
+
+DEFAULT_FOLDER = "predictions"
+_TABLE = "predictions.csv"
+_LEDGER = ".pcnets"
+_KEEP_THEIR_FORMAT = {".ply", ".pcd", ".las", ".laz", ".npy", ".npz"}
+
+
+def predict_files(
+    predictor: Predictor,
+    paths: Sequence[str | os.PathLike[str]],
+    reading: Reading,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    as_ply: bool = False,
+    overwrite: bool = False,
+) -> Iterator[Outcome]:
+    """For each file, or each under a folder, what came of it."""
+    is_classifier = predictor.experiment.task.labels == "shapes"
+    if is_classifier and as_ply:
+        raise UsageError("--ply is for models that label points")
+    folder = Path(out or DEFAULT_FOLDER).expanduser()
+    inputs = find_inputs(paths, is_wanted=lambda path: not _Ledger.knows(path))
+    if is_classifier:
+        ledger = _Ledger(folder, inputs, overwrite) if out else None
+        yield from _classified(predictor, inputs, reading, ledger)
+    else:
+        yield from _segmented(
+            predictor, inputs, reading, _Ledger(folder, inputs, overwrite), as_ply
+        )
+
+
+class _Ledger:
+    """Records, beside each output, what it was made from and what it held."""
+
+    def __init__(self, folder: Path, inputs: Sequence[Input], overwrite: bool) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._inputs = {each.path.resolve() for each in inputs}
+
+    @staticmethod
+    def knows(path: Path) -> bool:
+        return _record_of(path).exists()
+
+    def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
+        """The record, if the same command made the file. Raises if it is not ours to replace."""
+        if target.resolve() in self._inputs:
+            raise UsageError(f"its output would replace the input {target}; choose another --out")
+        if not target.exists():
+            return None
+        record = json.loads(_record_of(target).read_text()) if self.knows(target) else {}
+        is_ours = record.get("content") == storage.content_digest(target)
+        if is_ours and record["recipe"] == recipe:
+            return record
+        if not self._overwrite:
+            whose = (
+                "is from another model, input or setting"
+                if is_ours
+                else "was not made by this command"
+            )
+            raise UsageError(f"{target} {whose}; choose another --out, or add --overwrite")
+        return None
+
+    def write(self, target: Path, recipe: str, fill: Any, **facts: Any) -> None:
+        """The record comes first, so that no crash leaves an output without one."""
+        _record_of(target).parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(target.parent / _LEDGER / "lock"):
+            if self.finished(target, recipe):  # Another process was quicker.
+                return
+            with storage.whole_file(target) as file:
+                fill(file)
+                file.flush()
+                content = storage.content_digest(Path(file.name))
+                storage.write_json(
+                    _record_of(target), {"recipe": recipe, "content": content, **facts}
+                )
+
+
+def _record_of(path: Path) -> Path:
+    return path.parent / _LEDGER / f"{storage.digest(path.name)}.json"
+
+
+def _classified(
+    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: _Ledger | None
+) -> Iterator[Outcome]:
+    table = stdlib_io.StringIO()
+    rows = csv.writer(table, lineterminator="\n")
+    rows.writerow(["file", "label", "confidence"])
+    for each, result in zip(
+        inputs, predictor.predict_each([e.path for e in inputs], reading), strict=True
+    ):
+        if isinstance(result, UsageError):
+            yield result
+            continue
+        rows.writerow(
+            [*map(tables.as_text, (str(each.path), result.label)), f"{result.confidence:.4f}"]
+        )
+        yield {"file": str(each.path), "label": result.label, "confidence": result.confidence}
+    if ledger:
+        content = table.getvalue().encode(errors="surrogateescape")
+        ledger.write(
+            ledger.folder / _TABLE, storage.digest(content), lambda file: file.write(content)
+        )
+
+
+def _segmented(
+    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: _Ledger, as_ply: bool
+) -> Iterator[Outcome]:
+    model = model_file.fingerprint(predictor), reading.settings.up_axis, reading.settings.columns
+    for each, name in zip(inputs, _output_names(inputs, as_ply), strict=True):
+        target = ledger.folder / name
+        try:
+            with blaming(each.path):
+                recipe = storage.digest(
+                    model, reading.category, as_ply, storage.content_digest(each.path)
+                )
+                record = ledger.finished(target, recipe)
+                if record is None:
+                    (result,) = predictor.predict_each([each.path], reading)
+                    if isinstance(result, UsageError):
+                        raise result
+                    record = {"points": len(result.labels)}
+                    fill = functools.partial(_write, each.path, target, result, as_ply)
+                    ledger.write(target, recipe, fill, **record)
+            yield {"file": str(each.path), "points": record["points"], "out": str(target)}
+        except UsageError as error:
+            yield error
+
+
+def _output_names(inputs: Sequence[Input], as_ply: bool) -> list[Path]:
+    """Each input's own name, or where two would share one, with a mark of where it lies."""
+    names = []
+    for each in inputs:
+        is_kept = each.path.suffix.lower() in _KEEP_THEIR_FORMAT or _is_table(each.path)
+        is_ply = each.path.suffix.lower() == ".ply"
+        names.append(
+            each.name if is_ply or (is_kept and not as_ply) else each.name.with_suffix(".ply")
+        )
+    uses = Counter(str(name).lower() for name in names)
+    return [
+        name.with_stem(f"{name.stem}-{storage.digest(str(each.path.resolve()))[:6]}")
+        if uses[str(name).lower()] > 1
+        else name
+        for each, name in zip(inputs, names, strict=True)
+    ]
+
+
+def _write(source: Path, target: Path, result: Segmentation, as_ply: bool, file: BinaryIO) -> None:
+    is_las = target.suffix.lower() in (".las", ".laz")
+    new = {"classification" if is_las else "label": result.labels, "confidence": result.confidence}
+    if _is_table(target):
+        tables.append_columns(source, file, new)
+        return
+    if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
+        colors = np.round(colors_of(result.labels, result.ids) * 255).astype(np.uint8)
+        new |= dict(zip(io.names.COLORS[0], colors.T, strict=True))
+    formats.write_to(file, target, result.cloud.with_fields(new))
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in io.FORMATS and formats.format_of(path).read is tables.read_table

@@ -1,0 +1,112 @@
+"""Every format, by its extension."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+import numpy as np
+
+from pcnets import progress, storage
+from pcnets.errors import UsageError, blaming
+from pcnets.io import arrays, las, meshes, names, pcd, ply, records, tables
+from pcnets.io.cloud import Cloud, Columns
+
+
+class Format(NamedTuple):
+    """A reader, a writer, and the fields that the writer can hold."""
+
+    read: Callable[[Path, Columns], Cloud]
+    write: Callable[[BinaryIO, Cloud], None]
+    holds: Literal["all", "numbers", "intensity", "none"]
+
+
+def _table(separator: str) -> Format:
+    def write(file: BinaryIO, cloud: Cloud) -> None:
+        fields = records.flat_fields(cloud)
+        if "rgb" in fields and fields["rgb"].dtype == np.float32:  # Text would lose PCL's bits.
+            fields["rgb"] = fields["rgb"].view(np.uint32)
+        tables.write_table(file, Cloud(cloud.points, fields), separator)
+
+    return Format(tables.read_table, write, "all")
+
+
+FORMATS = {
+    ".ply": Format(ply.read_ply, ply.write_ply, "numbers"),
+    ".pcd": Format(pcd.read_pcd, pcd.write_pcd, "numbers"),
+    ".las": Format(las.read_las, partial(las.write_las, compress=False), "numbers"),
+    ".laz": Format(las.read_las, partial(las.write_las, compress=True), "numbers"),
+    ".off": Format(meshes.read_off, partial(meshes.write_mesh, kind="off"), "none"),
+    ".obj": Format(meshes.read_obj, partial(meshes.write_mesh, kind="obj"), "none"),
+    ".stl": Format(meshes.read_stl, partial(meshes.write_mesh, kind="stl"), "none"),
+    ".glb": Format(meshes.read_glb, partial(meshes.write_mesh, kind="glb"), "none"),
+    ".npy": Format(arrays.read_npy, arrays.write_npy, "numbers"),
+    ".npz": Format(arrays.read_npz, arrays.write_npz, "all"),
+    ".bin": Format(arrays.read_bin, arrays.write_bin, "intensity"),
+    ".csv": _table(","),
+    ".tsv": _table("\t"),
+    **dict.fromkeys((".txt", ".xyz", ".pts", ".asc"), _table(" ")),
+}
+
+
+def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
+    """Reads a cloud or a mesh, in the format that its extension names.
+
+    Args:
+        path: The file.
+        columns: Names for the columns of a table or array that has none, such as
+            `["x", "y", "z", "red", "green", "blue", "label"]`.
+
+    Raises:
+        UsageError: Names the file and what is wrong with it.
+    """
+    path = Path(path).expanduser()
+    with blaming(path):
+        if not path.stat().st_size:
+            raise UsageError("is empty")
+        cloud = format_of(path).read(path, columns)
+        if not np.isfinite(cloud.points).all(axis=1).any():
+            raise UsageError("has no finite point")
+        return cloud
+
+
+def as_cloud(given: Any, columns: Columns = None) -> Cloud:
+    """Takes a path, a cloud, or an array with a row for each point."""
+    if isinstance(given, str | os.PathLike):
+        return read(given, columns=columns)
+    if isinstance(given, Cloud):
+        return given
+    array = np.asarray(given)
+    return Cloud.from_array(array, None if array.shape[1:] == (3,) else columns)
+
+
+def write(path: str | os.PathLike[str], cloud: Cloud, *, overwrite: bool = False) -> None:
+    """Writes a cloud whole or not at all, and names any field that the format cannot hold."""
+    path = Path(path).expanduser()
+    with blaming(path):
+        if path.exists() and not overwrite:
+            raise UsageError("exists; pass overwrite=True to replace it")
+        with storage.whole_file(path) as file:
+            write_to(file, path, cloud)
+
+
+def write_to(file: BinaryIO, path: Path, cloud: Cloud) -> None:
+    """Writes to an open file, in the format that `path` names."""
+    chosen, fields = format_of(path), cloud.fields
+    kept = {
+        "all": list(fields),
+        "numbers": [name for name in fields if fields[name].dtype.kind in "fiub"],
+        "intensity": names.find(fields, names.INTENSITY) or [],
+        "none": [],
+    }[chosen.holds]
+    if lost := [name for name in fields if name not in kept]:
+        progress.say(f"{path} cannot hold {', '.join(lost)}.")
+    chosen.write(file, dataclasses.replace(cloud, fields={name: fields[name] for name in kept}))
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in FORMATS:
+        raise UsageError(f"is in none of the formats {', '.join(FORMATS)}")
+    return FORMATS[path.suffix.lower()]

@@ -1,0 +1,179 @@
+"""Tells a point table's separator, header and columns from its first lines."""
+
+import collections
+import csv
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from pcnets.errors import UsageError
+from pcnets.io import names
+from pcnets.io.text import Line
+
+COMMENTS = "#", "//", "%"
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "nan(ind)", "1.#qnan", "-1.#qnan"}
+MINUS = "\N{MINUS SIGN}"
+
+_SEPARATORS = ";", "|", ",", "\t", None  # None is any run of white space.
+_NUMBER = re.compile(rf"[-+{MINUS}]?(\d[\d.,]*|[.,]\d+|nan|inf(inity)?)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How to read a table.
+
+    Attributes:
+        separator: Between cells, or None for white space.
+        decimal_comma: Whether numbers are written as 1,5, or None if these lines do not show.
+        is_text: For each column.
+        first_row: The number of the line where the points begin.
+        header: The line that names the columns, if one does.
+        names: Those names.
+        count: The number of points, if a line states it.
+    """
+
+    separator: str | None
+    decimal_comma: bool | None
+    is_text: Sequence[bool]
+    first_row: int
+    header: Line | None
+    names: Sequence[str] | None
+    count: int | None
+
+
+def layout_of(head: Sequence[Line]) -> Layout:
+    """From a table's first lines that are not blank."""
+    lines = [(number, line) for number, line in head if not is_comment(line)]
+    fits = [(_rows(lines, separator), separator) for separator in _SEPARATORS]
+    rows, separator = max(fits, key=lambda fit: len(fit[0]))
+    if not rows:
+        example = f" Line {lines[-1][0]} is {lines[-1][1]!r:.80}." if lines else ""
+        raise UsageError(f"holds no rows of at least three numbers.{example}")
+    if _is_numbered_header(list(rows.values())):
+        del rows[min(rows)]
+
+    columns = list(zip(*rows.values(), strict=True))
+    before = [line for line in head if line[0] < min(rows)]
+    header, titles = _header(before, separator, len(columns))
+    while len(columns) > 3 and not any(columns[-1]) and not (titles and titles[len(columns) - 1]):
+        columns.pop()  # Lines end with a separator.
+    damaged = [
+        number
+        for number, line in before
+        if number > (header[0] if header else 0) and _is_damaged_row(line, separator, len(columns))
+    ]
+    counts = [line.strip(' ,;|\t"') for _, line in before]
+    counts = [int(count) for count in counts if count.isdecimal()]
+    is_text = [2 * sum(map(_is_value, column)) < len(column) for column in columns]
+    values = [
+        cell for each, text in zip(columns, is_text, strict=True) if not text for cell in each
+    ]
+    commas, points = (sum(mark in cell for cell in values) for mark in ",.")
+    return Layout(
+        separator,
+        commas > points if commas or points else None,
+        is_text,
+        min([*damaged, *rows]),
+        header,
+        titles and _distinct(titles[: len(columns)]),
+        counts[-1] if counts else None,
+    )
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip('"').startswith(COMMENTS) and not line.startswith("#N/A")
+
+
+def cells(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
+    reader = csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
+
+
+def without_remark(line: str) -> str:
+    """A row without the comment at its end."""
+    return re.sub(r'\s+#(\s[^"]*)?$', "", line) if "#" in line else line
+
+
+def _rows(lines: Sequence[Line], separator: str | None) -> dict[int, list[str]]:
+    """The lines that hold a point and have the usual number of cells."""
+    if separator and not any(separator in line for _, line in lines):
+        return {}
+    split = {number: cells(without_remark(line), separator) for number, line in lines}
+    rows = {
+        number: row
+        for number, row in split.items()
+        if sum(map(_is_number, row)) >= 3 and not any(map(_holds_several, row))
+    }
+    widths = collections.Counter(map(len, rows.values()))
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    return {number: row for number, row in rows.items() if len(row) == usual}
+
+
+def _header(
+    before: Sequence[Line], separator: str | None, width: int
+) -> tuple[Line | None, list[str] | None]:
+    """The line that names x, y and z, or else one that names the columns in another way."""
+    other = None, None
+    for number, line in before:
+        bare = line.lstrip("#/% ")
+        for each in (separator, None, ","):  # np.savetxt leaves a header's separator to the user.
+            titles = cells(bare if each else names.UNIT.sub("", bare), each)
+            if names.find(titles, names.COORDINATES):
+                if len(titles) == width - 1 and titles[0] and not is_comment(line) and '"' in line:
+                    titles.insert(0, "")  # R does not name its column of row names.
+                if len(titles) >= width and not any(titles[width:]):
+                    return (number, line), titles
+                if not is_comment(line) and all(map(_is_word, titles)):
+                    raise UsageError(
+                        f"line {number} names {len(titles)} columns, but rows have {width}"
+                    )
+        titles = cells(line, separator)
+        if titles == ["", *map(str, range(width - 1))]:  # pandas, with its index.
+            return (number, line), ["", "x", "y", "z", *[""] * (width - 4)]
+        is_full = len(titles) == width > 3 and sum(map(bool, titles)) >= 3
+        if is_full and not is_comment(line) and not any(map(_is_number, titles)):
+            other = (number, line), titles
+    return other
+
+
+def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
+    """pandas names the columns of an array 0, 1, 2."""
+    titles = rows[0][1:] if rows[0][0] == "" else rows[0]
+    has_fractions = len(rows) > 1 and any("." in cell or "," in cell for cell in rows[1])
+    return has_fractions and titles == list(map(str, range(len(titles))))
+
+
+def _is_damaged_row(line: str, separator: str | None, width: int) -> bool:
+    """Such a line must be reported, and not passed over as a title."""
+    row = cells(line, separator)
+    if is_comment(line) or row in (list(map(str, range(width))), ["", *map(str, range(width - 1))]):
+        return False
+    numeric = sum(map(_is_number, row))
+    return (all(map(_is_value, row)) and len(row) > 1 and numeric != 1) or 2 <= numeric >= width - 1
+
+
+def _distinct(titles: Sequence[str]) -> list[str]:
+    names.find(titles, names.COORDINATES)  # Refuses two columns of x.
+    distinct: list[str] = []
+    for place, title in enumerate(titles, 1):
+        distinct.append(names.unused(title or f"column_{place}", distinct))
+    return distinct
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _is_value(cell: str) -> bool:
+    return _is_number(cell) or cell.lower() in MISSING
+
+
+def _is_word(cell: str) -> bool:
+    return not cell.endswith(":") and not _is_number(cell)
+
+
+def _holds_several(cell: str) -> bool:
+    parts = cell.split()
+    return len(parts) > 1 and all(map(_is_number, parts))

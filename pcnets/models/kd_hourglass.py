@@ -1,0 +1,57 @@
+"""Kd-Net for segmentation: up the tree, and down its mirror image."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from pcnets import ops
+from pcnets.layers import KdMerge, KdSplit, PointSet
+from pcnets.layers.dense import DenseNorm
+from pcnets.models.kdnet import Leaves
+from pcnets.models.segmenter import Hourglass
+from pcnets.ops import interpolation
+from pcnets.ops.dense import Activations
+
+PART_WIDTHS = 64, 64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 256, 256
+
+
+class KdHourglass(Hourglass):
+    """Each point takes the features of its nearest leaf, which is itself unless it was thinned out.
+
+    Attributes:
+        widths: The leaves' width, then each level's, on the way up and on the way down.
+        bottleneck: The width of a layer between the root and its mirror image.
+        gamma: See `KdEncoder`.
+        repeat_noise: Likewise.
+    """
+
+    widths: Sequence[int]
+    bottleneck: int = 512
+    gamma: float | None = 10.0
+    repeat_noise: float = 1e-4
+
+    @nn.nowrap
+    def geometry(
+        self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool
+    ) -> tuple[Leaves, Int[Array, "b n 1"]]:
+        leaves = Leaves.of(cloud, len(self.widths) - 1, key, self.gamma, self.repeat_noise, train)
+        positions = ops.gather(cloud.points, leaves.sources) + leaves.noise
+        return leaves, ops.nearest_neighbors(positions, cloud.points, k=1)[0]
+
+    @nn.compact
+    def __call__(
+        self, cloud: PointSet, geometry: tuple[Leaves, Array], category: Array, *, train: bool
+    ) -> Activations:
+        (leaves, nearest), real, axes = geometry, cloud.mask.any(axis=1), cloud.points.shape[-1]
+        merge = KdMerge(self.widths[1:], axes, self.widths[0], name="merge")
+        levels = merge.every_level(leaves.inputs(cloud), leaves.axes, real, train=train)
+
+        wide = nn.relu(nn.Dense(self.bottleneck, name="bottleneck")(levels[-1].resolved()))
+        mirror = DenseNorm(self.bottleneck, self.widths[-1], name="mirror")
+        root = mirror(wide, real[:, None], train=train)
+
+        split = KdSplit(self.widths[-2::-1], axes, name="split")
+        x = split.last_level(root, leaves.axes, real, levels[::-1], train=train)
+        weights = cloud.mask[..., None].astype(x.values.dtype)
+        return x._replace(values=interpolation.blend(x.values, nearest, weights, train=train))

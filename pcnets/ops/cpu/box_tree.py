@@ -1,0 +1,110 @@
+"""A tree of bounding boxes, by which kernels pass over the far parts of a cloud.
+
+Points lie along a Z-order curve. A leaf is one vector of them, and a node's children are one vector
+of boxes. Any order would give exact results; a good one only gives them sooner.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Float32, Int, UInt32
+
+from pcnets.ops import sorting
+from pcnets.ops.clouds import gather, padded
+from pcnets.ops.cpu.compiler import compiled
+from pcnets.ops.cpu.distances import by_axis
+from pcnets.ops.cpu.simd import LANES, Vector, load, splat, where, whole_vectors
+
+# A tag is a point's index as the bits of a float, so that vectors can compare it. The offset keeps
+# it clear of the subnormal numbers, which XLA's threads take for zero.
+TAG_OFFSET = 1 << 23
+
+_BITS = 10  # For each axis in one key.
+_MOST_POINTS_FOR_ONE_KEY = 1 << 13
+
+
+class BoxTree(NamedTuple):
+    """Nodes are numbered from the leaves up, and the last vector holds the root alone.
+
+    Attributes:
+        points: A row for each coordinate, then one of tags.
+        low: Each node's least value in each of those rows.
+        high: Its greatest coordinates.
+        children: The first of its children: a point for a leaf, and else a node.
+    """
+
+    points: Float[Array, "b d+1 n"]
+    low: Float[Array, "b d+1 nodes"]
+    high: Float[Array, "b d nodes"]
+    children: Int[Array, "1 nodes"]
+
+
+def build(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> BoxTree:
+    order = sorting.order_by(_curve_keys(points, mask))
+    rows = by_axis(gather(points, order), jnp.take_along_axis(mask, order, axis=1))
+    tags = jax.lax.bitcast_convert_type(order + TAG_OFFSET, jnp.float32)
+    rows = jnp.concatenate([rows, padded(tags[:, None], 2, rows.shape[2], jnp.inf)], axis=1)
+
+    # One reduction serves both ends of a box: the greatest is minus the least of the negated.
+    ends = jnp.concatenate([rows, -rows[:, :-1]], axis=1)
+    ends = jnp.where(jnp.isnan(ends), jnp.inf, ends)
+    levels, children, first = [], [], 0
+    while not levels or ends.shape[2] > 1:
+        count = -(-ends.shape[2] // LANES)
+        below = padded(ends, 2, count * LANES, jnp.inf)
+        ends = below.reshape(*below.shape[:2], count, LANES).min(axis=3)
+        children.append(first + LANES * np.minimum(np.arange(whole_vectors(count)), count - 1))
+        first = sum(level.shape[2] for level in levels)
+        levels.append(padded(ends, 2, whole_vectors(count), jnp.inf))
+    low, negated = jnp.split(jnp.concatenate(levels, axis=2), [rows.shape[1]], axis=1)
+    return BoxTree(rows, low, -negated, jnp.asarray(np.concatenate(children), jnp.int32)[None])
+
+
+def index_of(tags: Float32[Array, "*shape"]) -> Int[Array, "*shape"]:
+    return jax.lax.bitcast_convert_type(tags, jnp.int32) - TAG_OFFSET
+
+
+@compiled
+def squared_gaps(
+    low: Float32[np.ndarray, "d+1 nodes"],
+    high: Float32[np.ndarray, "d nodes"],
+    first: int,
+    center: Float32[np.ndarray, " d"],
+) -> Vector:
+    """From `center` to a vector of boxes. Rounding keeps each at most its points' distances."""
+    total = zero = splat(0.0)
+    for axis in range(len(center)):
+        before = load(low, axis, first) - splat(center[axis])
+        beyond = splat(center[axis]) - load(high, axis, first)
+        gap = where(before > beyond, before, beyond)
+        gap = where(gap > zero, gap, zero)
+        total = total + gap * gap
+    return total
+
+
+def _curve_keys(
+    points: Float[Array, "b n d"], mask: Bool[Array, "b n"]
+) -> UInt32[Array, "b n keys"]:
+    """Large clouds get a second key, or one stray point would put all others in the same cell."""
+    keys = 1 if points.shape[1] <= _MOST_POINTS_FOR_ONE_KEY else 2
+    rows = points[..., :3].swapaxes(1, 2)
+    rows = rows - jnp.where(mask[:, None], rows, jnp.inf).min(axis=2, keepdims=True)
+    rows = jnp.where(mask[:, None], rows, 0)
+    size = jnp.maximum(rows.max(axis=(1, 2), keepdims=True), 1e-30)
+    cells = (rows / size * (2 ** (_BITS * keys) - 1)).astype(jnp.uint32)
+
+    def key(shift: int) -> Array:
+        spread = [_spread(cells[:, axis] >> shift) << axis for axis in range(cells.shape[1])]
+        return jnp.where(mask, sum(spread), jnp.uint32(1 << 3 * _BITS))
+
+    return jnp.stack([key(_BITS * place) for place in reversed(range(keys))], axis=-1)
+
+
+def _spread(cells: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """Moves each of the lowest ten bits to three times its place."""
+    cells &= (1 << _BITS) - 1
+    for shift, kept in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
+        cells = (cells | cells << shift) & kept
+    return cells

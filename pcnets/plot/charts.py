@@ -1,0 +1,47 @@
+"""A run's figures."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from pcnets.plot.canvas import literal, panels
+
+_MOST_NAMED, _MOST_NUMBERED = 60, 15
+
+
+def curves(history: Sequence[Mapping[str, float]]) -> Any:
+    """The losses and the other figures of each epoch, from `run.history`."""
+    figure, (losses, others) = panels(2, 2, 5, 3.2)
+    epochs = [line["epoch"] for line in history]
+    for name in history[0] if history else ():
+        if name.startswith(("train_", "val_")):
+            panel = losses if name.endswith("loss") else others
+            marker = "o" if len(epochs) < 30 else ""
+            panel.plot(epochs, [line[name] for line in history], marker=marker, ms=3, label=name)
+    for panel in (losses, others):
+        panel.set_xlabel("epoch")
+        panel.locator_params(axis="x", integer=True)
+        panel.grid(alpha=0.3)
+        if panel.lines:
+            panel.legend(frameon=False, fontsize=8)
+    return figure
+
+
+def confusion(counts: ArrayLike, classes: Sequence[str]) -> Any:
+    """Each true class's row, as shares of its count."""
+    counts, size = np.asarray(counts), np.clip(0.17 * len(classes) + 3.5, 4.5, 11)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    figure, (panel,) = panels(1, 1, size + 1, size)
+    figure.colorbar(panel.imshow(shares, cmap="Blues", vmin=0, vmax=1), shrink=0.6)
+    panel.set(xlabel="predicted", ylabel="true")
+    if len(classes) <= _MOST_NAMED:
+        names = [literal(name[:24]) for name in classes]
+        panel.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
+        panel.set_yticks(range(len(names)), names, fontsize=8)
+    for row, column in np.argwhere(shares >= 0.005) if len(classes) <= _MOST_NUMBERED else ():
+        share = shares[row, column]
+        color = "white" if share > 0.5 else "black"
+        panel.text(column, row, f"{share:.0%}", ha="center", va="center", fontsize=6, color=color)
+    return figure

@@ -1,0 +1,80 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from pcnets import UsageError, data
+from pcnets.data import DataSettings
+from tests.data.test_layouts import load
+from tests.helpers import class_folders, random_clouds
+
+
+def flat(root, counts):
+    for label, (name, count) in enumerate(counts.items()):
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            np.save(root / name / f"{number}.npy", random_clouds(20, 3, seed=100 * label + number))
+    return root
+
+
+def test_split_folders_above_or_below_the_classes(tmp_path):
+    below = class_folders(tmp_path / "below")
+    for folder in below.glob("*/*"):
+        shutil.copytree(folder, tmp_path / "above" / folder.name / folder.parent.name)
+    (tmp_path / "above/classes.txt").write_text("flat\nlong\nround\n")
+    assert load(tmp_path / "above", "custom").fingerprint() == load(below, "custom").fingerprint()
+
+
+def test_each_class_is_split_and_tiny_ones_stay_in_training(tmp_path):
+    splits = load(
+        flat(tmp_path / "zip/set", {"car": 10, "one": 1, "train": 20, "two": 2}).parent, "custom"
+    )
+    assert np.bincount(splits.train.labels).tolist() == [8, 1, 16, 2]
+    assert np.bincount(splits.test.labels).tolist() == [2, 0, 4]
+    assert len({*splits.files["train"], *splits.files["test"]}) == 33
+
+
+def test_copies_stay_on_one_side(tmp_path):
+    for path in list(flat(tmp_path, {"a": 9, "b": 9}).rglob("*.npy")):
+        shutil.copy(path, path.with_stem(f"{path.stem} copy"))
+    test = load(tmp_path, "custom").files["test"]
+    assert {name.replace(".npy", " copy.npy") for name in test if "copy" not in name} < set(test)
+
+
+def test_a_model_is_never_scored_on_what_it_was_trained_on(tmp_path):
+    splits = load(flat(tmp_path / "old", {"a": 10, "b": 10}), "custom")
+    grown = flat(tmp_path / "new", {"a": 15, "b": 10})
+    test = data.load_test(
+        DataSettings(name="custom", dir=str(grown)), ("a", "b"), splits.trained_on
+    )
+    assert set(test.names) == {*splits.files["test"], *(f"a/{n}.npy" for n in range(10, 15))}
+
+
+def test_bad_files_stop_training_unless_it_may_go_on(tmp_path):
+    class_folders(tmp_path)
+    (tmp_path / "flat/train/cut.ply").write_text("ply\n")
+    (tmp_path / "long/test/link.npy").symlink_to("gone.npy")
+    with pytest.raises(UsageError, match=r"(?s)cut\.ply.*link\.npy.*data\.skip_bad_files"):
+        load(tmp_path, "custom")
+    assert [len(split) for split in load(tmp_path, "custom", skip_bad_files=True)[:3:2]] == [21, 9]
+
+
+def test_numbered_classes_in_memory_keep_their_order():
+    arrays = {split: (random_clouds(12, 9, 3), np.arange(12)) for split in ("train", "test")}
+    splits = data.load_training(DataSettings(name="custom"), arrays)
+    assert splits.train.labels.tolist() == list(range(12))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        (random_clouds(4, 9, 3), r"\(clouds, labels\)"),
+        ({"training": ()}, "got training"),
+        ((random_clouds(4, 9, 3), [0, 1]), "4 clouds, but labels for 2"),
+        ((random_clouds(4, 3, 99), [0, 1, 0, 1]), r"train\[0\]: expected shape"),
+        ((random_clouds(4, 9, 3), [0, 1, 0, 1]), "three different shapes"),
+    ],
+)
+def test_arrays_that_cannot_be_used_say_why(arrays, message):
+    with pytest.raises(UsageError, match=message):
+        data.load_training(DataSettings(name="custom"), arrays)

@@ -1,0 +1,197 @@
+import json
+import tomllib
+from pathlib import Path
+
+import jax
+import laspy
+import numpy as np
+import pytest
+
+import pcnets
+from pcnets import Cloud, UsageError
+from pcnets.io import formats
+from tests import surveys
+from tests.helpers import on_x_axis
+
+SURVEY = surveys.survey(9, side=30)
+
+
+def with_intensity(points):
+    return Cloud(points, {"intensity": np.zeros(len(points))})
+
+
+def test_a_survey_is_learnt_and_reported_by_its_own_ids(segmenter):
+    assert segmenter.results["miou"] > 0.7
+    assert {"iou/ground", "iou/5", "iou/6", "iou/18"} < set(segmenter.results)
+    saved = tomllib.loads((segmenter.workdir / "config.toml").read_text())["data"]
+    assert saved["features"] == ["intensity"] and 0.2 < saved["voxel_size"] < saved["radius"] < 5
+    assert pcnets.load(segmenter).evaluate() == segmenter.results
+    assert (
+        pcnets.train(segmenter.workdir / "config.toml", workdir=segmenter).results
+        == segmenter.results
+    )
+
+
+def test_prediction_gives_the_figures_of_evaluation(segmenter):
+    (name,) = json.loads((segmenter.workdir / "split.json").read_text())["test"]
+    result = pcnets.load(segmenter).predict(segmenter.workdir.parent / "data" / name)
+    truth = result.cloud.labels
+    assert set(result.labels) == {2, 5, 6, 18}
+    assert np.mean((result.labels == truth)[truth != 0]) == segmenter.results["accuracy"]
+    np.testing.assert_allclose(result.probabilities.sum(axis=1), 1, atol=1e-5)
+    assert result._repr_png_().startswith(b"\x89PNG")
+
+
+def test_order_position_and_nan_rows_touch_no_other_point(segmenter, capsys):
+    predictor, order = (
+        pcnets.load(segmenter),
+        np.random.default_rng(0).permutation(len(SURVEY.points)),
+    )
+    points = np.vstack([SURVEY.points[order] - surveys.CORNER, [np.nan, 0, 0]])
+    changed = Cloud(points, {"Intensity": np.append(SURVEY.fields["intensity"][order], 0)})
+    first, second = predictor.predict([SURVEY, changed])
+    assert second.labels.tolist() == [*first.labels[order], 0]
+    assert second.confidence.tolist() == [*first.confidence[order], 0]
+    said = capsys.readouterr().err
+    assert "Left out 1 points" in said and "spacing" not in said
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        np.column_stack(
+            [np.random.default_rng(0).uniform(0, 220, (200_000, 2)), np.zeros(200_000)]
+        ),
+        on_x_axis(*[0] * 5, *[9] * 5),
+        np.vstack([SURVEY.points, [0, 0, 0]]),
+    ],
+)
+def test_every_point_is_labelled_and_scored(segmenter, points):
+    result = pcnets.load(segmenter).predict(with_intensity(points))
+    assert np.isin(result.labels, [2, 5, 6, 18]).all() and (result.confidence >= 0.25).all()
+    assert len(result.labels) == len(points)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 0.2, 3.3, 1e3])
+def test_a_scan_in_other_units_is_remarked_on(segmenter, unit, capsys):
+    pcnets.load(segmenter).predict(with_intensity(SURVEY.points * unit))
+    assert "the model's units" in capsys.readouterr().err
+
+
+def test_a_missing_feature_is_an_error(segmenter):
+    with pytest.raises(UsageError, match="has no intensity"):
+        pcnets.load(segmenter).predict(SURVEY.points)
+
+
+def test_las_keeps_all_that_it_had(segmenter, command):
+    header = laspy.LasHeader(version="1.2", point_format=1)
+    header.scales, header.offsets = np.array([0.01, 0.01, 0.005]), surveys.CORNER
+    header.vlrs.append(laspy.VLR("LASF_Projection", 2112, record_data=b'PROJCS["UTM 32N"]\0'))
+    old = laspy.LasData(header)
+    old.xyz, old.withheld = SURVEY.points, np.ones(len(SURVEY.points), np.uint8)
+    for name, values in SURVEY.fields.items():
+        old[name] = values
+    old.write("scan.LAZ")
+    assert command("predict", segmenter, "scan.LAZ")[0] == 0
+
+    new, expected = laspy.read("predictions/scan.LAZ"), pcnets.load(segmenter).predict("scan.LAZ")
+    assert (new.header.version, new.header.are_points_compressed) == ("1.2", True)
+    assert new.vlrs[0].string == 'PROJCS["UTM 32N"]'
+    np.testing.assert_array_equal(
+        [new.header.scales, new.header.offsets], [header.scales, header.offsets]
+    )
+    for name in set(old.point_format.dimension_names) - {"classification"}:
+        np.testing.assert_array_equal(new[name], old[name])
+    np.testing.assert_array_equal(new.original_classification, old.classification)
+    np.testing.assert_array_equal(
+        [new.classification, new.confidence], [expected.labels, expected.confidence]
+    )
+
+
+@pytest.mark.parametrize(
+    ("suffix", "written"),
+    [(".csv", ".csv"), (".ply", ".ply"), (".pcd", ".pcd"), (".npz", ".npz"), (".bin", ".ply")],
+)
+def test_each_format_comes_back_with_its_own_values(segmenter, command, suffix, written):
+    pcnets.write(
+        f"scan{suffix}", Cloud(SURVEY.points - surveys.CORNER * (suffix == ".bin"), SURVEY.fields)
+    )
+    status, out, _ = command("predict", segmenter, f"scan{suffix}", "--json", "--out=out")
+    assert (status, json.loads(out)) == (
+        0,
+        {"file": f"scan{suffix}", "points": 3600, "out": f"out/scan{written}"},
+    )
+    expected, new = (
+        pcnets.load(segmenter).predict(f"scan{suffix}"),
+        pcnets.read(f"out/scan{written}"),
+    )
+    np.testing.assert_array_equal(new.points, expected.cloud.points)
+    for name, values in {**expected.cloud.fields, "label": expected.labels}.items():
+        np.testing.assert_array_equal(new.fields[name], values)
+    np.testing.assert_allclose(new.fields["confidence"], expected.confidence, atol=1e-4)
+
+
+def test_a_colored_ply(segmenter, command):
+    pcnets.write("scan.las", SURVEY)
+    assert command("predict", segmenter, "scan.las", "--ply")[0] == 0
+    new = pcnets.read("predictions/scan.ply")
+    pairs = np.unique(np.column_stack([new.fields["label"], new.colors]), axis=0)
+    assert len(pairs) == len(set(new.fields["label"])) == len(np.unique(new.colors, axis=0)) > 1
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).glob("*.*") if path.is_file()}
+
+
+def test_nothing_is_overwritten_by_accident_and_finished_files_are_skipped(
+    segmenter, command, monkeypatch
+):
+    for seed, folder in enumerate("ab"):
+        Path(folder).mkdir()
+        pcnets.write(f"{folder}/scan.las", surveys.survey(seed, side=10))
+    status, out, _ = command("predict", segmenter, "a/scan.las", "b", "--out=out")
+    before = contents("out")
+    assert status == 0 and len(set(before.values())) == 2
+
+    with monkeypatch.context() as patch:
+        patch.setitem(formats.FORMATS, ".las", formats.FORMATS[".las"]._replace(read=None))
+        assert command("predict", segmenter, "a/scan.las", "b", "--out=out")[:2] == (0, out)
+    assert (
+        "another model, input or setting"
+        in command("predict", segmenter, "a", "b", "--out=out", "--up_axis=y")[2]
+    )
+    inputs = contents("a"), contents("b")
+    assert "replace the input" in command("predict", segmenter, "a", "--out=a", "--overwrite")[2]
+    assert "not made by this command" in command("predict", segmenter, "a", "--out=b")[2]
+    assert (contents("a"), contents("b"), contents("out")) == (*inputs, before)
+    assert (
+        command("predict", segmenter, "a", "b", "--out=out", "--up_axis=y", "--overwrite")[0] == 0
+    )
+    assert contents("out") != before
+
+
+def test_outputs_inside_the_input_folder_are_not_taken_for_inputs(segmenter, command):
+    pcnets.write("scan.las", surveys.survey(0, side=10))
+    assert command("predict", segmenter, ".")[:2] == command("predict", segmenter, ".")[:2]
+
+
+def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):
+    def fail(file, _):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    pcnets.write("a.ply", SURVEY)
+    pcnets.write("b.npz", SURVEY)
+    monkeypatch.setitem(formats.FORMATS, ".ply", formats.FORMATS[".ply"]._replace(write=fail))
+    status, _, err = command("predict", segmenter, "a.ply", "b.npz")
+    assert status == 1 and "No space left" in err
+    assert [path.name for path in contents("predictions")] == ["b.npz"]
+
+
+def test_an_export_gives_the_networks_scores(segmenter, tmp_path):
+    predictor, rng = pcnets.load(segmenter), np.random.default_rng(0)
+    assert list(pcnets.export(predictor, tmp_path / "it")["inputs"]) == ["points", "features"]
+    points, features = (rng.normal(size=(1, 1024, width)).astype(np.float32) for width in (3, 2))
+    exported = jax.export.deserialize(bytearray((tmp_path / "it").read_bytes()))
+    expected = jax.nn.softmax(jax.jit(predictor.model.apply)(predictor.variables, points, features))
+    np.testing.assert_allclose(exported.call(points, features), expected, atol=1e-4)

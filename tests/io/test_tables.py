@@ -1,0 +1,116 @@
+import io
+
+import numpy as np
+import pytest
+
+import pcnets
+from pcnets import UsageError
+from pcnets.io import tables
+
+ROWS = "1.5,-2.25,5400000.1,7\n0,1e3,3,8\n"
+CLEAN = f"x,y,z,label\n{ROWS}"
+POINTS = [[1.5, -2.25, 5400000.1], [0, 1000, 3]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+VARIANTS = {
+    "clean": CLEAN,
+    **{repr(gap): CLEAN.replace(",", gap) for gap in (";", "|", "\t", " ", "   ", ", ", " ; ")},
+    "decimal commas": SEMICOLONS,
+    "decimal commas and spaces": SEMICOLONS.replace(";", " "),
+    "decimal commas and tabs": SEMICOLONS.replace(";", "\t"),
+    "quoted decimal commas": 'x,y,z,label\n"1,5","-2,25","5400000,1",7\n0,1e3,3,8\n',
+    "all quoted": "".join('"{}"\n'.format(line.replace(",", '","')) for line in CLEAN.splitlines()),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "latin title": b"Relev\xe9 de la cour\n" + CLEAN.encode(),
+    "no last newline": CLEAN.strip(),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n,,,\n \n"),
+    "comments": "# 1,2,3,4\n// hello\n" + CLEAN.replace("7\n", "7  # seven\n% 5,6,7,8\n"),
+    "title": f"Scan of 2 May 2024,,,\nsep=,\n{CLEAN}",
+    "count": f"2\n{CLEAN}",
+    "cloudcompare": f"//X,Y,Z,scalar_Label\n2\n{ROWS}",
+    "savetxt": f"# x y z label\n{ROWS}",
+    "units": f"X (m) Y (m) Z [m] Class\n{ROWS.replace(',', ' ')}",
+    "row of units": f"Easting,Northing,Elevation,Class\nm,m,m,id\n{ROWS}",
+    "other order": "Label,Z,note,Y,X\n7,5400000.1,=1+1,-2.25,1.5\n8,3,\"a, #b\",1e3,0\n",
+    "index": ",x,y,z,label\n0,1.5,-2.25,5400000.1,7\n1,0,1e3,3,8\n",
+    "row names": '"x" "y" "z" "label"\n"1" 1.5 -2.25 5400000.1 7\n"2" 0 1e3 3 8\n',
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "joined files": CLEAN.replace("7\n", "7\nx,y,z,label\n"),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "empty cell": "x,y,z,intensity,label\n1.5,-2.25,5400000.1,,7\n0,1e3,3,NA,8\n",
+}  # fmt: skip
+
+
+def saved(folder, content, name="points.CSV"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_table_as_people_save_it_reads_as_the_clean_one_and_takes_new_columns(tmp_path, name):
+    path, file = saved(tmp_path, VARIANTS[name]), io.BytesIO()
+    cloud = pcnets.read(path)
+    assert (cloud.points.tolist(), cloud.labels.tolist()) == (POINTS, [7, 8])
+
+    tables.append_columns(path, file, {"label": np.array([3, 4]), "confidence": np.array([0.5, 1])})
+    again = pcnets.read(saved(tmp_path, file.getvalue(), "again.csv"))
+    assert again.points.tolist() == POINTS
+    assert (again.fields["label"].tolist(), again.fields["confidence"].tolist()) == (
+        [3, 4],
+        [0.5, 1],
+    )
+    for old, new in zip(cloud.fields.values(), list(again.fields.values())[:-2], strict=True):
+        np.testing.assert_array_equal(new, old)
+
+
+@pytest.mark.parametrize("head", ["", "2\n", "My first scan\n", "0,1,2,3\n", "# made today\n"])
+def test_without_a_header_the_first_columns_are_coordinates(tmp_path, head):
+    path = saved(tmp_path, head + ROWS)
+    assert (pcnets.read(path).points.tolist(), pcnets.read(path).labels) == (POINTS, None)
+    named = pcnets.read(path, columns=["y", "x", "z", "label"])
+    assert (named.points[0].tolist(), named.labels.tolist()) == ([-2.25, 1.5, 5400000.1], [7, 8])
+
+
+def test_a_missing_coordinate_keeps_its_row(tmp_path):
+    points = pcnets.read(saved(tmp_path, "x,y,z\nnan,nan,nan\n1,,3\n1,2,3\n,2,3\n")).points
+    assert np.isfinite(points).all(axis=1).tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 2 3\n4 5\x10.5 6\n7 8 9\n", "line 2 has a bad number"),
+        ("1 2\x10.5 3\n4 5 6\n7 8 9\n", "line 1 has a bad number"),
+        ("# note\n\nx,y,z\n1,2,3\n4,5,6\n7,8", "line 6 has other columns"),
+        ("1 2 3\n4 5 6 7\n4 5 6\n", "line 2 has other columns"),
+        ("x;y;z\n1,5;2,5;3,5\n1.234,5;2;3\n", "line 3 has a thousands separator"),
+        ("x;y;z\n" + "1;2;3\n" * 200 + "1.5;2;3\n1,5;2;3\n", "decimal mark"),
+        ("x,y,z\n1,5,2,5,3,5\n1,5,2,5,3,5\n", "3 columns, but rows have 6"),
+        ("id,lon,lat,h\n1,2,3,4\n", r"no x, y and z among id, lon, lat, h.*data\.columns"),
+        ("x,x,y,z\n1,2,3,4\n", "mean the same"),
+        ("5\n1 2 3\n4 5 6\n", "2 points, but its header says 5"),
+        ("x,y\n1,2\n", "no rows of at least three numbers"),
+        ("x,y,z\n", "no rows"),
+        ("nan nan nan\n", "no finite point"),
+    ],
+)
+def test_a_table_that_is_broken_or_ambiguous_says_why(tmp_path, content, message):
+    with pytest.raises(UsageError, match=rf"points\.CSV: .*{message}"):
+        pcnets.read(saved(tmp_path, content))
+
+
+def test_decimal_commas_that_begin_late(tmp_path):
+    path = saved(tmp_path, "x;y;z\n" + "1;2;3\n" * 200 + "1,5;2;3\n")
+    assert pcnets.read(path).points[-1].tolist() == [1.5, 2, 3]
+
+
+@pytest.mark.parametrize("top", [1, 255, 65535])
+def test_colors_in_any_range(tmp_path, top):
+    colors = pcnets.read(saved(tmp_path, f"x y z R G B\n0 0 0 {top} {top / 5} 0\n")).colors
+    np.testing.assert_allclose(colors, [[1, 0.2, 0]])
+
+
+def test_text_that_we_write_is_no_formula(tmp_path):
+    pcnets.write(tmp_path / "a.csv", pcnets.Cloud([[-1, 2, 3]], {"=name": np.array(["@x,y"])}))
+    assert (tmp_path / "a.csv").read_text() == "x,y,z,'=name\n-1.0,2.0,3.0,\"'@x,y\"\n"

@@ -1,0 +1,74 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+import pcnets
+from pcnets import config, data
+from pcnets.layers import PointHead
+from pcnets.models import KdHourglass, Segmenter
+from pcnets.training.step import Learner
+from tests.helpers import assert_close, random_clouds, shaken
+from tests.test_models import KEY, count_parameters, prepared
+
+
+@pytest.mark.parametrize(
+    ("name", "published"), [("ssg", (1_409_202, 1_405_234)), ("msg", (1_740_958, 1_736_122))]
+)
+def test_parameter_counts_with_normals_are_the_published_ones(name, published):
+    model, points = pcnets.create_model(f"shapenet_part_{name}"), random_clouds(1, 16, 3)
+    count = count_parameters(model, points, points)
+    assert (count + count_parameters(model, points, points, only="scale"), count) == published
+
+
+def test_kdnets_parameter_count_is_the_published_one_but_for_biases_that_cancel():
+    count = count_parameters(pcnets.create_model("shapenet_part_kdnet"), random_clouds(1, 16, 3))
+    levels = 4 * (64 + 128 + 256)
+    second_biases, before_norms = 3 * levels, 64 + 256 + (64 + levels) + 2 * 128
+    assert count + second_biases + before_norms == 6_140_530
+
+
+@pytest.mark.parametrize("name", ["ssg", "msg", "kdnet"])
+def test_outputs_follow_their_points_whatever_the_order_and_padding(name):
+    _, variables, apply = prepared(f"shapenet_part_{name}")
+    grid = np.array(list(itertools.product(range(10), range(10), range(6))), np.float32) / 16
+    order = np.random.default_rng(0).permutation(630)
+    clouds = np.pad(
+        [random_clouds(600, 3) / 2, grid], [(0, 0), (0, 30), (0, 0)], constant_values=np.nan
+    )
+    logits = apply(
+        variables, np.concatenate([clouds, clouds[:, order]]), category=np.array([3, 4, 3, 4])
+    )
+    assert_close(logits[2:], logits[:2, order], 1e-4)
+    assert not logits[:2, 600:].any() and np.ptp(logits[0, :600], axis=0).min() > 0
+
+
+def test_the_multi_scale_network_reads_the_category():
+    _, variables, apply = prepared("shapenet_part_msg")
+    logits = apply(variables, random_clouds(1, 5, 3).repeat(3, 0), category=np.array([0, 0, 1]))
+    assert_close(logits[0], logits[1], 1e-6)
+    assert np.abs(logits[0] - logits[2]).max() > 1e-3
+
+
+@pytest.mark.parametrize("count", [5, 8, 11])
+def test_a_tree_of_depth_3_labels_every_point(count):
+    model, points = Segmenter(KdHourglass((8,) * 4, 8), PointHead(4)), random_clouds(1, count, 3)
+    variables = shaken(jax.jit(model.init)(KEY, points))
+    logits, reversed_logits = (jax.jit(model.apply)(variables, points[:, ::way]) for way in (1, -1))
+    assert logits.shape == (1, count, 4)
+    assert_close(reversed_logits[:, ::-1], logits, 1e-6)
+    assert len(np.unique(logits[0], axis=0)) == min(count, 8)
+
+
+def test_kdnet_trains_in_under_120_mb_for_each_example():
+    experiment = config.load_experiment("shapenet_part_kdnet")
+    learner, batch = (
+        Learner(experiment, config.create_model(experiment), 10),
+        data.blank_batch(experiment.data, 16, 50),
+    )
+    state = jax.eval_shape(learner.initial_state, batch)
+    memory = Learner.step.lower(learner, state, batch, np.int32(0)).compile().memory_analysis()
+    total = memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+    print(total / 16e6)
+    assert 10e6 < total / 16 < 120e6
