@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pcnets import layers, models, ops, plot
+    from pcnets.allocator import keep_freed_memory
     from pcnets.config import create_model
     from pcnets.errors import UsageError
     from pcnets.inference import Gallery, export, load
@@ -17,6 +18,7 @@ __all__ = [
     "UsageError",
     "create_model",
     "export",
+    "keep_freed_memory",
     "layers",
     "load",
     "models",
@@ -33,6 +35,7 @@ _HOMES = {
     "UsageError": "errors",
     "create_model": "config",
     "export": "inference",
+    "keep_freed_memory": "allocator",
     "load": "inference",
     "read": "io",
     "train": "training",

@@ -16,7 +16,7 @@ from pcnets.errors import UsageError
 def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Trains an experiment, or resumes it. This is the default command."""
     settings = dict(map(_setting, given.set))
-    _cache_compilations()
+    _set_up_process()
     run = pcnets.train(
         given.experiment,
         data_dir=given.data_dir,
@@ -32,7 +32,7 @@ def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Scores a trained model on a test split."""
-    _cache_compilations()
+    _set_up_process()
     predictor = pcnets.load(given.model)
     metrics = predictor.evaluate(
         given.data_dir,
@@ -53,7 +53,7 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
             return "{file}\t{label}\t{confidence:.1%}".format(**outcome)
         return "{file}\t{points:,} points\t{out}".format(**outcome)
 
-    _cache_compilations()
+    _set_up_process()
     predictor = pcnets.load(given.model)
     reading = predictor.reading(given.category, given.up_axis, given.columns)
     outcomes = predict_files(
@@ -69,7 +69,7 @@ def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
         lines = ("  {similarity:.3f}\t{file}".format(**match) for match in outcome["matches"])
         return "\n".join([outcome["file"], *lines])
 
-    _cache_compilations()
+    _set_up_process()
     predictor = pcnets.load(given.model)
     gallery = pcnets.Gallery(predictor, given.gallery, up_axis=given.up_axis, columns=given.columns)
     outcomes = gallery.search_files(files, given.top)
@@ -121,7 +121,9 @@ def _setting(assignment: str) -> tuple[str, Any]:
         raise UsageError(f"--set {path}: {value} is not valid TOML") from None
 
 
-def _cache_compilations() -> None:
+def _set_up_process() -> None:
+    """The process is ours here, as it is not in the library."""
+    pcnets.keep_freed_memory()
     import jax
 
     jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))

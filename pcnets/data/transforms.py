@@ -24,10 +24,13 @@ def normalize(batch: Batch, into: Normalization) -> Batch:
 
 def rotate(batch: Batch, rotations: Float[AnyArray, "b d d"]) -> Batch:
     """Turns each cloud, and its normals, by a matrix for column vectors."""
-    points, normals = jax.tree.map(
-        lambda vectors: jnp.einsum("bij,bnj->bni", rotations, vectors, precision="highest"),
-        (batch.points, batch.normals),
-    )
+
+    def turned(vectors: Array) -> Array:
+        # A sum of products, which is quicker than so narrow a matmul and never rounded to TF32.
+        axes = range(vectors.shape[-1])
+        return sum(vectors[..., i, None] * rotations[:, None, :, i] for i in axes)  # pyright: ignore[reportReturnType]
+
+    points, normals = jax.tree.map(turned, (batch.points, batch.normals))
     return batch._replace(points=points, normals=normals)
 
 

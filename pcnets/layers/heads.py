@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pcnets.layers.dense import DenseNorm, shared_mlp
-from pcnets.ops.dense import Activations
+from pcnets.ops.dense import Activations, linear
 from pcnets.ops.hashing import hashed
 
 
@@ -54,10 +54,24 @@ class PointHead(nn.Module):
         train: bool = False,
     ) -> Float[Array, "b n num_classes"]:
         """Padding gets zeros."""
-        hidden = shared_mlp(Activations.of(x), self.widths, mask, train=train).resolved()
+        x = shared_mlp(Activations.of(x), self.widths, mask, train=train)
         if train and self.dropout:
             # A full random number for each activation would cost more than the layer.
             seeds = jax.random.bits(self.make_rng("dropout"), (*mask.shape, 1), jnp.uint32)
-            kept = hashed(seeds, hidden.shape[-1]) >= np.uint32(self.dropout * 2**32)
-            hidden = jnp.where(kept, hidden / (1 - self.dropout), 0)
-        return jnp.where(mask[..., None], nn.Dense(self.num_classes, name="logits")(hidden), 0)
+            kept = hashed(seeds, x.width) >= np.uint32(self.dropout * 2**32)
+            x = Activations.of(jnp.where(kept, x.resolved() / (1 - self.dropout), 0))
+        logits = _Logits(self.num_classes, name="logits")(x, train=train)
+        return jnp.where(mask[..., None], logits, 0)
+
+
+class _Logits(nn.Module):
+    """`nn.Dense` for activations."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Activations, *, train: bool) -> Float[Array, "b n width"]:
+        initial = nn.initializers.lecun_normal()
+        kernel = self.param("kernel", initial, (x.width, self.width), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
+        return linear(x, kernel, bias, train=train)

@@ -92,7 +92,7 @@ class KdSplit(nn.Module):
         """The same, for a further layer to read."""
         real = _real_clouds(mask, len(axes))
         x = _cleared(nodes, real)
-        count, depth = x.values.shape[1], len(self.widths)
+        count, depth = x.rows[1], len(self.widths)
         if count & (count - 1) or count << depth > axes.shape[-1] + 1:
             raise ValueError(
                 f"cannot go down {depth} levels from {count} nodes "
@@ -124,7 +124,7 @@ def _by_axis(
     train: bool,
 ) -> Activations:
     """One level's layer, on a row for each node that is split there."""
-    count, shape = parents.values.shape[1], (owner.num_axes, sides * width)
+    count, shape = parents.rows[1], (owner.num_axes, sides * width)
     layer = DenseNorm(parents.width, width, owner.num_axes, sides, name=f"level_{depth}")
     biases = owner.param(f"biases_{depth}", nn.initializers.zeros, shape, jnp.float32)
     return layer.on_rows(parents, real, axes[:, count - 1 : 2 * count - 1], biases, train=train)
@@ -138,4 +138,4 @@ def _cleared(nodes: Nodes, real: Bool[Array, "b 1"]) -> Activations:
     """A caller's filler may hold anything."""
     if isinstance(nodes, Activations):
         return nodes
-    return Activations(jnp.where(real[..., None], nodes, 0.0))
+    return Activations.of(jnp.where(real[..., None], nodes, 0.0))

@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from pcnets import ops
 from pcnets.layers.dense import shared_mlp
@@ -55,12 +54,10 @@ class FeaturePropagation(nn.Module):
         if coarse.features is None:
             raise ValueError("the coarse points need features to propagate")
         weights = interpolation.inverse_square_weights(coarse.points, fine.points, neighbors)
-        parts: list[Float[Array, "b n _"]] = [
-            interpolation.blend(coarse.features, neighbors[0], weights, train=train)
-        ]
-        if fine.features is not None:
-            parts.append(fine.features)
-        return shared_mlp(Activations.of(*parts), self.widths, fine.mask, train=train)
+        blended = interpolation.blend(coarse.features, neighbors[0], weights, train=train)
+        return shared_mlp(
+            Activations.of(blended, fine.features), self.widths, fine.mask, train=train
+        )
 
 
 def _checked(cloud: Any) -> PointSet:

@@ -53,5 +53,5 @@ class KdHourglass(Hourglass):
 
         split = KdSplit(self.widths[-2::-1], axes, name="split")
         x = split.last_level(root, leaves.axes, real, levels[::-1], train=train)
-        weights = cloud.mask[..., None].astype(x.values.dtype)
-        return x._replace(values=interpolation.blend(x.values, nearest, weights, train=train))
+        weights = cloud.mask[..., None].astype(cloud.points.dtype)
+        return x.mapped(lambda leaves: interpolation.blend(leaves, nearest, weights, train=train))

@@ -5,6 +5,7 @@ applies both as it reads. Each layer's output is then written once and read once
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -13,48 +14,64 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.ops.cpu import dense as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
-from pcnets.ops.mlp import Layer, Statistics, batch_statistics, row_count, typical_of
+from pcnets.ops.mlp import Layer, Statistics, batch_statistics, typical_of, unchanged
 from pcnets.ops.sharding import with_automatic_axes
-
-_FEW_INPUTS = 8  # Up to here, their covariance is the cheapest way to the output's statistics.
 
 
 class Activations(NamedTuple):
-    """Stands for `maximum(values * gain + shift, floor)`, or without `pending`, for `values`."""
+    """Stands for `maximum(values * gain + shift, floor)`, or without `pending`, for the values.
 
-    values: Float[Array, "b n c"]
+    They are the channels of one array or two, which need not be copied to be joined.
+    """
+
+    parts: tuple[Float[Array, "b n _"], ...]
     pending: Float[Array, "3 c"] | None = None  # Gain, shift and floor.
 
     @classmethod
-    def of(cls, *parts: "Float[Array, 'b n _'] | Activations") -> "Activations":
-        """The channels of all the parts."""
-        each = [part if isinstance(part, Activations) else cls(part) for part in parts]
-        values = jnp.concatenate([part.values for part in each], axis=-1)
-        if all(part.pending is None for part in each):
-            return cls(values)
-        return cls(values, jnp.concatenate([part.affine() for part in each], axis=-1))
+    def of(cls, *given: "Float[Array, 'b n _'] | Activations | None") -> "Activations":
+        """The channels of all that are given."""
+        each = [
+            x if isinstance(x, Activations) else cls((jnp.asarray(x),))
+            for x in given
+            if x is not None
+        ]
+        first, *rest = (part for x in each for part in x.parts)
+        parts = (first, jnp.concatenate(rest, axis=-1)) if rest else (first,)
+        if all(x.pending is None for x in each):
+            return cls(parts)
+        return cls(parts, jnp.concatenate([x.affine() for x in each], axis=-1))
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return self.parts[0].shape[:2]
 
     @property
     def width(self) -> int:
-        return self.values.shape[-1]
+        return sum(part.shape[-1] for part in self.parts)
+
+    def both(self) -> tuple[Array, Array]:
+        return (*self.parts, self.parts[0][..., :0])[:2]
 
     def affine(self) -> Float[Array, "3 c"]:
-        if self.pending is None:
-            return jnp.tile(jnp.array([[1], [0], [-jnp.inf]], self.values.dtype), self.width)
-        return self.pending
+        return unchanged(self.width, self.parts[0].dtype) if self.pending is None else self.pending
 
     def resolved(self) -> Float[Array, "b n c"]:
+        values = jnp.concatenate(self.parts, axis=-1)
         if self.pending is None:
-            return self.values
+            return values
         gain, shift, floor = self.pending
-        normed = self.values * gain + shift
+        normed = values * gain + shift
         return jnp.where(normed <= floor, floor, normed)
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Activations":
+        """With other rows, which the function picks."""
+        return self._replace(parts=tuple(map(function, self.parts)))
 
     def paired(self) -> "Activations":
         """Rows 2i and 2i + 1, side by side."""
-        batch, rows, width = self.values.shape
+        (batch, rows), values = self.rows, jnp.concatenate(self.parts, axis=-1)
         pending = None if self.pending is None else jnp.tile(self.pending, 2)
-        return Activations(self.values.reshape(batch, rows // 2, 2 * width), pending)
+        return Activations((values.reshape(batch, rows // 2, 2 * self.width),), pending)
 
 
 @jax.jit
@@ -74,14 +91,33 @@ def dense(
         axes: Which of a stack of kernels each row takes.
         biases: One for each of those kernels.
     """
-    width, weights = len(layer.scale), jnp.broadcast_to(mask, x.values.shape[:2])
-    values, statistics, typical = with_automatic_axes(
-        _dense, x, layer, weights.astype(x.values.dtype), axes, biases
-    )
+    width, weights = len(layer.scale), jnp.broadcast_to(mask, x.rows).astype(x.parts[0].dtype)
+    values, statistics, typical = with_automatic_axes(_dense, x, layer, weights, axes, biases)
     gain, shift = layer.affine(statistics._replace(mean=statistics.mean - typical))
     batch, rows, columns = values.shape
     values = values.reshape(batch, rows * columns // width, width)
-    return Activations(values, jnp.stack([gain, shift, jnp.zeros_like(gain)])), statistics
+    return Activations((values,), jnp.stack([gain, shift, jnp.zeros_like(gain)])), statistics
+
+
+@functools.partial(jax.jit, static_argnames="train")
+def linear(
+    x: Activations, kernel: Float[Array, "c width"], bias: Float[Array, " width"], *, train: bool
+) -> Float[Array, "b n width"]:
+    """A last layer, without norm or ReLU. With `train` it has only a first gradient."""
+
+    def apply(x: Activations, kernel: Array, bias: Array) -> Array:
+        axes, weights = jnp.zeros(x.rows, jnp.int32), jnp.zeros(x.rows, x.parts[0].dtype)
+        return _products(x, kernel[None], bias[None], axes, weights, train)[0]
+
+    return with_automatic_axes(apply, x, kernel, bias)
+
+
+def maximum(x: Activations, weights: Float[Array, "b n"]) -> Float[Array, "b 1 c"]:
+    """Over each cloud's rows that have weight, or zero. Only the winning rows are activated."""
+    (values,), gain = x.parts, x.affine()[0]
+    rows = by_platform(_winners, cpu.winners, *jax.lax.stop_gradient((values, gain, weights)))
+    highest = x.mapped(lambda values: jnp.take_along_axis(values, rows, axis=1)).resolved()
+    return jnp.where((weights > 0).any(axis=1)[:, None, None], highest, 0)
 
 
 def _dense(
@@ -89,44 +125,53 @@ def _dense(
 ) -> tuple[Array, Statistics, Array]:
     """The products less a typical one, the statistics of the products, and that typical one."""
     width, typical = len(layer.scale), jnp.zeros_like(layer.scale)
-    if axes is None and x.pending is None and x.width <= _FEW_INPUTS:
-        statistics = layer.statistics or layer.statistics_for_input(*_spread(x.values, weights))
-        return x.values @ layer.kernel, statistics, typical
-
     kernels = layer.kernel.reshape(-1, *layer.kernel.shape[-2:])
     biases = jnp.zeros_like(kernels[:, 0]) if biases is None else biases
     axes = jnp.zeros(weights.shape, jnp.int32) if axes is None else axes
     axes = jnp.clip(axes, 0, len(kernels) - 1).astype(jnp.int32)  # The kernels check no bounds.
     training = layer.statistics is None
     if training and x.pending is None:  # Only a caller's features can be far from zero.
-        first = _by_axis(x.values[:, :1], kernels, biases, axes[:, :1])
+        first = _by_axis(
+            x.mapped(lambda part: part[:, :1]).resolved(), kernels, biases, axes[:, :1]
+        )
         typical = typical_of(first[:, 0, :width], weights[:, 0])
         biases = biases - jnp.tile(typical, kernels.shape[-1] // width)
 
-    fused = cpu.product if training else differentiated_as(_product, cpu.product)
-    values, columns = by_platform(
-        _product, fused, x.values, x.affine(), kernels, biases, axes, weights
-    )
+    values, columns = _products(x, kernels, biases, axes, weights, training)
     means, variances = (moment.reshape(-1, width) for moment in columns)
     measured = Statistics(means.mean(axis=0) + typical, variances.mean(axis=0) + means.var(axis=0))
     return values, layer.statistics or measured, typical
 
 
-def _product(
-    values: Array, affine: Array, kernels: Array, biases: Array, axes: Array, weights: Array
+def _products(
+    x: Activations, kernels: Array, biases: Array, axes: Array, weights: Array, training: bool
 ) -> tuple[Float[Array, "b n columns"], Statistics]:
-    products = _by_axis(Activations(values, affine).resolved(), kernels, biases, axes)
+    fused = cpu.product if training else differentiated_as(_product, cpu.product)
+    return by_platform(_product, fused, *x.both(), x.affine(), kernels, biases, axes, weights)
+
+
+def _product(
+    left: Array,
+    right: Array,
+    affine: Array,
+    kernels: Array,
+    biases: Array,
+    axes: Array,
+    weights: Array,
+) -> tuple[Float[Array, "b n columns"], Statistics]:
+    products = _by_axis(Activations((left, right), affine).resolved(), kernels, biases, axes)
     return products, batch_statistics(products, weights)
 
 
 def _by_axis(x: Array, kernels: Array, biases: Array, axes: Array) -> Float[Array, "b n columns"]:
+    if len(kernels) == 1:
+        return x @ kernels[0] + biases[0]
     # Gathering a matrix for each row would move far more memory than applying them all.
     every_axis = jnp.einsum("bnc,acw->bnaw", x, kernels) + biases
     return every_axis.sum(axis=2, where=(axes[..., None] == jnp.arange(len(kernels)))[..., None])
 
 
-def _spread(x: Float[Array, "b n c"], weights: Float[Array, "b n"]) -> tuple[Array, Array]:
-    """The mean and the covariance."""
-    einsum, count = functools.partial(jnp.einsum, precision="highest"), row_count(weights)
-    mean = einsum("bn,bnc->c", weights, x) / count
-    return mean, einsum("bnc,bnd->cd", weights[..., None] * (x - mean), x - mean) / count
+def _winners(values: Array, gain: Array, weights: Array) -> Int[Array, "b 1 c"]:
+    """A NaN wins, so that bad features show."""
+    signed = jnp.where(weights[..., None] > 0, values * gain, -jnp.inf)
+    return signed.argmax(axis=1, keepdims=True).astype(jnp.int32)

@@ -48,6 +48,11 @@ class Layer(NamedTuple):
         return jax.nn.relu(x * gain + shift), statistics
 
 
+def unchanged(width: int, dtype: jnp.dtype) -> Float[Array, "3 width"]:
+    """The gain, shift and floor that leave a value as it is."""
+    return jnp.tile(jnp.array([[1], [0], [-jnp.inf]], dtype), width)
+
+
 def row_count(weights: Float[Array, "*rows"]) -> Float[Array, ""]:
     """What weighted sums are divided by. A batch of nothing but padding must stay finite."""
     return jnp.maximum(weights.sum(), 1)

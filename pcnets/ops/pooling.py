@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import pooling as cpu
+from pcnets.ops.dense import Activations, dense, maximum
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.mlp import Layer, Statistics
 from pcnets.ops.sharding import with_automatic_axes
@@ -48,20 +49,18 @@ def _pool_groups(
     weights: Array,
     layers: Sequence[Layer],
 ) -> Pooled:
-    # The first layer is linear, so it is applied once for each point, not once for each slot.
-    # Measuring from a center keeps the difference of its two terms precise far from the origin.
-    for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
+    # The fused form pays for each cloud with the square of a width, and gains with each row.
+    is_small = weights.shape[1] * weights.shape[2] < len(layers[-1].kernel)
+    if indices is None and is_small:
+        return _pool_all(Activations.of(points - centers, features), weights[:, 0], layers)
+
+    # Measuring from a center keeps the difference of two products precise far from the origin.
     origin = jax.lax.stop_gradient(centers[:, :1])
-    per_point = jnp.matmul(points - origin, for_offsets, precision="highest")
-    per_center = jnp.matmul(centers - origin, for_offsets, precision="highest")
-    if features is not None:
-        per_point += features @ for_features
+    features = points[..., :0] if features is None else features
     if indices is not None:
         indices = jnp.clip(indices, 0, points.shape[1] - 1)  # The kernels check no bounds.
-
-    arguments = per_point, per_center, indices, weights, layers
-    # The fused form pays for each cloud with the square of a width, and gains with each row.
-    if weights.shape[1] * weights.shape[2] < len(layers[-1].kernel):
+    arguments = points - origin, features, centers - origin, indices, weights, layers
+    if is_small:
         return _pool(*arguments)
     training = layers[0].statistics is None
     return by_platform(
@@ -69,13 +68,26 @@ def _pool_groups(
     )
 
 
+def _pool_all(x: Activations, weights: Float[Array, "b n"], layers: Sequence[Layer]) -> Pooled:
+    used = []
+    for layer in layers:
+        x, statistics = dense(x, layer, weights > 0)
+        used.append(statistics)
+    return maximum(x, weights), used
+
+
 def _pool(
-    per_point: Float[Array, "b n c"],
-    per_center: Float[Array, "b m c"],
+    points: Float[Array, "b n d"],
+    features: Float[Array, "b n c"],
+    centers: Float[Array, "b m d"],
     indices: Int[Array, "b m k"] | None,
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
 ) -> Pooled:
+    # The first layer is linear, so it is applied once for each point, not once for each slot.
+    for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
+    per_point = jnp.matmul(points, for_offsets, precision="highest") + features @ for_features
+    per_center = jnp.matmul(centers, for_offsets, precision="highest")
     grouped = per_point[:, None] if indices is None else gather(per_point, indices)
     x, used = grouped - per_center[:, :, None], []
     for depth, layer in enumerate(layers):

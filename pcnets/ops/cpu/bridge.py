@@ -58,6 +58,11 @@ def add_up(partial_sums: Array) -> Array:
     return functools.reduce(jnp.add, jnp.unstack(by_device, axis=1)).sum(axis=0)
 
 
+def add_parts(partial_sums: Array) -> Array:
+    """Likewise for the parts of each cloud, whose axis stays."""
+    return functools.reduce(jnp.add, jnp.split(partial_sums, partial_sums.shape[1], axis=1))
+
+
 def split_rows(array: Array) -> Array:
     """Cuts (batch, rows, ...) into (batch, parts, rows, ...), so one cloud feeds all threads."""
     batch, rows, *rest = array.shape

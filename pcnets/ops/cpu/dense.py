@@ -1,5 +1,6 @@
 """The CPU form of `ops.dense._product`: the JAX side of `dense_kernels`."""
 
+import functools
 import math
 from typing import Any
 
@@ -12,33 +13,49 @@ from pcnets.ops.clouds import padded
 from pcnets.ops.cpu import bridge, dense_kernels
 from pcnets.ops.cpu.matmul import row_length
 from pcnets.ops.cpu.simd import LANES, whole_vectors
-from pcnets.ops.mlp import Statistics, row_count
+from pcnets.ops.mlp import Statistics, row_count, unchanged
 
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 384
 
 
 def product(
-    values: Float[Array, "b n c"],
-    affine: Float[Array, "3 c"],
-    kernels: Float[Array, "axes c width"],
+    left: Float[Array, "b n c"],
+    right: Float[Array, "b n more"],
+    affine: Float[Array, "3 inputs"],
+    kernels: Float[Array, "axes inputs width"],
     biases: Float[Array, "axes width"],
     axes: Int[Array, "b n"],
     weights: Float[Array, "b n"],
 ) -> tuple[Float[Array, "b n width"], Statistics]:
-    width = kernels.shape[2]
-    inputs, outputs = map(whole_vectors, kernels.shape[1:])
+    _, inputs, width = kernels.shape
     parts = _parts(axes.size, inputs)
     rows = parts, axes.size // parts
     products, sums = _product(
-        padded(values, 2, inputs).reshape(*rows, inputs),
-        padded(affine, 1, inputs),
-        padded(padded(kernels, 1, inputs), 2, outputs),
-        padded(biases, 1, outputs)[:, None],
+        *(values.reshape(*rows, values.shape[2]) for values in (left, right)),
+        padded(affine, 1, inputs + LANES),
+        padded(kernels, 2, whole_vectors(width)),
+        padded(biases, 1, whole_vectors(width))[:, None],
         axes.reshape(rows),
         weights.reshape(rows),
+        width,
     )
     statistics = Statistics.of_moments(*(sums[:, :width] / row_count(weights)), about=0.0)
-    return products.reshape(*axes.shape, outputs)[..., :width], statistics
+    return products.reshape(*axes.shape, width), statistics
+
+
+def linear(left: Array, right: Array, kernel: Float[Array, "inputs width"]) -> Array:
+    """`[left, right] @ kernel`."""
+    nothing, rows = jnp.zeros_like(kernel[:1]), jnp.zeros(left.shape[:2], jnp.int32)
+    affine = unchanged(len(kernel), kernel.dtype)
+    return product(left, right, affine, kernel[None], nothing, rows, rows.astype(kernel.dtype))[0]
+
+
+def winners(
+    values: Float[Array, "b n c"], gain: Float[Array, " c"], weights: Float[Array, "b n"]
+) -> Int[Array, "b 1 c"]:
+    output = (1, whole_vectors(len(gain))), jnp.int32
+    (rows,) = bridge.run(dense_kernels.winners, [values, gain[None, None], weights], [output])
+    return rows[..., : len(gain)]
 
 
 def _parts(rows: int, inputs: int) -> int:
@@ -47,44 +64,60 @@ def _parts(rows: int, inputs: int) -> int:
     return math.gcd(rows, wanted * sharding.device_count())
 
 
-@jax.custom_vjp
+@functools.partial(jax.custom_vjp, nondiff_argnums=(7,))
 def _product(
-    values: Float[Array, "parts rows c"],
-    affine: Float[Array, "3 c"],
-    kernels: Float[Array, "axes c width"],
-    biases: Float[Array, "axes 1 width"],
+    left: Float[Array, "parts rows c"],
+    right: Float[Array, "parts rows more"],
+    affine: Float[Array, "3 inputs"],
+    kernels: Float[Array, "axes inputs padded"],
+    biases: Float[Array, "axes 1 padded"],
     axes: Int[Array, "parts rows"],
     weights: Float[Array, "parts rows"],
-) -> tuple[Float[Array, "parts rows width"], Float[Array, "2 width"]]:
-    """`maximum(values * gain + shift, floor)` by each row's kernel, and its sums and squares."""
-    (_, rows, inputs), width = values.shape, kernels.shape[-1]
+    width: int,
+) -> tuple[Float[Array, "parts rows width"], Float[Array, "2 padded"]]:
+    """Each row's input by its kernel, and the weighted sums of the result and of its square."""
+    rows, (_, inputs, columns) = axes.shape[1], kernels.shape
     products, sums, *_ = bridge.run(
         dense_kernels.product,
-        [values, affine[None], axes, weights, kernels[None], biases[None]],
-        [((rows, width), jnp.float32), ((2, width), jnp.float32), *_scratch(rows, inputs, width)],
+        [left, right, affine[None], axes, weights, kernels[None], biases[None]],
+        [
+            ((rows, width), jnp.float32),
+            ((2, columns), jnp.float32),
+            *_scratch(rows, inputs, columns),
+        ],
     )
     return products, sums.sum(axis=0)
 
 
-def _forward(*arguments: Array) -> tuple[Any, Any]:
+def _forward(*arguments: Any) -> tuple[Any, Any]:
     results: Any = _product(*arguments)
-    return results, (*arguments, results[0])
+    return results, (*arguments[:-1], results[0])
 
 
-def _backward(residuals: Any, cotangents: Any) -> Any:
-    values, affine, kernels, biases, axes, weights, products = residuals
-    (d_products, d_sums), (_, rows, inputs) = cotangents, values.shape
-    d_values, d_affine, d_kernels, d_biases, *_ = bridge.run(
+def _backward(_: int, residuals: Any, cotangents: Any) -> Any:
+    left, right, affine, kernels, biases, axes, weights, products = residuals
+    (d_products, d_sums), (inputs, columns) = cotangents, kernels.shape[1:]
+    d_left, d_right, d_affine, d_kernels, d_biases, *_scratch_space = bridge.run(
         dense_kernels.product_backward,
-        [values, affine[None], axes, weights, kernels[None], products, d_products, d_sums[None]],
         [
-            ((rows, inputs), jnp.float32),
+            left,
+            right,
+            affine[None],
+            axes,
+            weights,
+            kernels[None],
+            products,
+            d_products,
+            d_sums[None],
+        ],
+        [
+            *((array.shape[1:], jnp.float32) for array in (left, right)),
             *((array.shape, jnp.float32) for array in (affine, kernels, biases)),
-            *_scratch(rows, inputs, kernels.shape[-1]),
-            ((kernels.shape[-1] + 1, LANES), jnp.float32),
+            *_scratch(axes.shape[1], inputs, columns),
+            ((columns + 1, LANES), jnp.float32),
         ],
     )
-    return d_values, d_affine.sum(0), bridge.add_up(d_kernels), d_biases.sum(0), None, None
+    return d_left, d_right, d_affine.sum(0), bridge.add_up(d_kernels), d_biases.sum(0), None, None
 
 
 _product.defvjp(_forward, _backward)
@@ -92,4 +125,5 @@ _product.defvjp(_forward, _backward)
 
 def _scratch(rows: int, *widths: int) -> list[bridge.Output]:
     block = max(1, min(rows, _BLOCK_ROWS))
-    return [((block,), jnp.int32), *(((block, row_length(width)), jnp.float32) for width in widths)]
+    lengths = (row_length(whole_vectors(width) + LANES) for width in widths)
+    return [((block,), jnp.int32), *(((block, length), jnp.float32) for length in lengths)]

@@ -1,20 +1,36 @@
-"""Kernels for a Dense layer, which bring each axis's rows to their weights in blocks."""
+"""Kernels for a Dense layer, which bring each axis's rows to their weights in blocks.
+
+A row's input is `maximum([left, right] * gain + shift, floor)`, with those three in `affine`.
+Inputs and outputs have any width. All else is padded to whole vectors.
+"""
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
-from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store, where
+from pcnets.ops.cpu.simd import (
+    LANES,
+    accumulate,
+    load,
+    load_within,
+    multiply_add,
+    splat,
+    store,
+    store_within,
+    where,
+)
 
 PerAxis = Float32[np.ndarray, "axes rows columns"]
 Rows = Int32[np.ndarray, " rows"]
+Affine = Float32[np.ndarray, "3 c"]
 
 
 @compiled
 def product(
-    values: Matrix,
-    affine: Float32[np.ndarray, "3 c"],
+    left: Matrix,
+    right: Matrix,
+    affine: Affine,
     axes: Rows,
     weights: Float32[np.ndarray, " rows"],
     kernels: PerAxis,
@@ -27,17 +43,19 @@ def product(
 ) -> None:
     """See `dense._product`."""
     clear(sums)
-    depth, width = kernels.shape[1:]
+    depth, width = left.shape[1] + right.shape[1], biases.shape[2]
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
-            count = _gather(values, affine, axes, axis, start, chosen, inputs)
-            left, right = inputs[:count, :depth], kernels[axis, :, :]
-            multiply(outputs[:count, :width], left, right, biases[axis, :, :], NO_FLOOR)
+            count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
+            given, kernel = inputs[:count, :depth], kernels[axis, :, :]
+            multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR)
+            for slot in range(count):
+                for column in range(0, width, LANES):
+                    store_within(products, chosen[slot], column, load(outputs, slot, column))
             for column in range(0, width, LANES):
                 total, squares = splat(0.0), splat(0.0)
                 for slot in range(count):
                     value = load(outputs, slot, column)
-                    store(products, chosen[slot], column, value)
                     weighted = splat(weights[chosen[slot]]) * value
                     total, squares = total + weighted, multiply_add(weighted, value, squares)
                 accumulate(sums, 0, column, total)
@@ -46,16 +64,18 @@ def product(
 
 @compiled
 def product_backward(
-    values: Matrix,
-    affine: Float32[np.ndarray, "3 c"],
+    left: Matrix,
+    right: Matrix,
+    affine: Affine,
     axes: Rows,
     weights: Float32[np.ndarray, " rows"],
     kernels: PerAxis,
     products: Matrix,
     d_products: Matrix,
     d_sums: Float32[np.ndarray, "2 width"],
-    d_values: Matrix,
-    d_affine: Float32[np.ndarray, "3 c"],
+    d_left: Matrix,
+    d_right: Matrix,
+    d_affine: Affine,
     d_kernels: PerAxis,
     d_biases: PerAxis,
     chosen: Rows,
@@ -67,49 +87,42 @@ def product_backward(
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
-    depth, width = kernels.shape[1:]
-    zero = splat(0.0)
-    store(panel, width, 0, zero)
+    clear(panel)
+    depth, width = left.shape[1] + right.shape[1], d_biases.shape[2]
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
-            count = _gather(values, affine, axes, axis, start, chosen, inputs)
-            for column in range(0, width, LANES):
-                d_total, slope = load(d_sums, 0, column), splat(2.0) * load(d_sums, 1, column)
-                d_bias = zero
-                for slot in range(count):
-                    row = chosen[slot]
-                    by_sums = multiply_add(slope, load(products, row, column), d_total)
+            count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
+            for slot in range(count):
+                row = chosen[slot]
+                for column in range(0, width, LANES):
+                    slope, value = (
+                        splat(2.0) * load(d_sums, 1, column),
+                        load_within(products, row, column),
+                    )
+                    by_sums = multiply_add(slope, value, load(d_sums, 0, column))
                     gradient = multiply_add(
-                        splat(weights[row]), by_sums, load(d_products, row, column)
+                        splat(weights[row]), by_sums, load_within(d_products, row, column)
                     )
                     store(d_outputs, slot, column, gradient)
-                    d_bias = d_bias + gradient
-                accumulate(d_biases[axis], 0, column, d_bias)
+                    accumulate(d_biases[axis], 0, column, gradient)
             d_kernel, d_output = d_kernels[axis, :, :], d_outputs[:count, :width]
             multiply(d_kernel, inputs[:count, :depth].T, d_output, d_kernel, NO_FLOOR)
 
             for column in range(0, depth, LANES):
-                for lane in range(LANES):  # A panel of the transposed weights.
+                for lane in range(min(LANES, depth - column)):  # Of the transposed weights.
                     for inner in range(width):
                         panel[inner, lane] = kernels[axis, column + lane, inner]
                 d_inputs = inputs[:count, column : column + LANES]
                 multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
-                gain, shift = load(affine, 0, column), load(affine, 1, column)
-                lowest, d_gain, d_shift = load(affine, 2, column), zero, zero
-                for slot in range(count):
-                    value = load(values, chosen[slot], column)
-                    passed = multiply_add(value, gain, shift) > lowest
-                    gradient = where(passed, load(inputs, slot, column), zero)
-                    store(d_values, chosen[slot], column, gradient * gain)
-                    d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
-                accumulate(d_affine, 0, column, d_gain)
-                accumulate(d_affine, 1, column, d_shift)
+            _undo_activation(left, 0, affine, chosen, count, inputs, d_left, d_affine)
+            _undo_activation(right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine)
 
 
 @compiled
 def _gather(
-    values: Matrix,
-    affine: Matrix,
+    left: Matrix,
+    right: Matrix,
+    affine: Affine,
     axes: Rows,
     axis: int,
     start: int,
@@ -121,9 +134,51 @@ def _gather(
     for row in range(start, min(start + len(chosen), len(axes))):
         chosen[count] = row
         count += axes[row] == axis
+    for values, offset in ((left, 0), (right, left.shape[1])):
+        for slot in range(count):
+            for column in range(0, values.shape[1], LANES):
+                value, place = load_within(values, chosen[slot], column), offset + column
+                value = multiply_add(value, load(affine, 0, place), load(affine, 1, place))
+                lowest = load(affine, 2, place)
+                store(inputs, slot, place, where(value < lowest, lowest, value))
+    return count
+
+
+@compiled
+def _undo_activation(
+    values: Matrix,
+    offset: int,
+    affine: Affine,
+    chosen: Rows,
+    count: int,
+    d_inputs: Matrix,
+    d_values: Matrix,
+    d_affine: Affine,
+) -> None:
     for slot in range(count):
         for column in range(0, values.shape[1], LANES):
-            value, lowest = load(values, chosen[slot], column), load(affine, 2, column)
-            value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
-            store(inputs, slot, column, where(value < lowest, lowest, value))
-    return count
+            value, place = load_within(values, chosen[slot], column), offset + column
+            gain, own = load(affine, 0, place), (1 << min(values.shape[1] - column, LANES)) - 1
+            passed = multiply_add(value, gain, load(affine, 1, place)) > load(affine, 2, place)
+            gradient = where(passed & own, load(d_inputs, slot, place), splat(0.0))
+            store_within(d_values, chosen[slot], column, gradient * gain)
+            accumulate(d_affine, 0, place, gradient * value)
+            accumulate(d_affine, 1, place, gradient)
+
+
+@compiled
+def winners(
+    values: Matrix,
+    gains: Matrix,
+    weights: Float32[np.ndarray, " rows"],
+    rows: Int32[np.ndarray, "1 c"],
+) -> None:
+    """See `ops.dense._winners`."""
+    for column in range(0, values.shape[1], LANES):
+        gain, best, winner = load_within(gains, 0, column), splat(-np.inf), splat(0)
+        for row in range(len(values)):
+            if weights[row] > 0:
+                value = load_within(values, row, column) * gain
+                leads = (value > best) | ~(value == value)
+                best, winner = where(leads, value, best), where(leads, splat(row), winner)
+        store(rows, 0, column, winner)

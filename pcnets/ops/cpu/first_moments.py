@@ -16,11 +16,11 @@ from pcnets.ops.cpu.sweep import Groups, PerCenter, PerPoint
 
 @jax.custom_vjp
 def first_moments(
-    per_point: PerPoint, per_center: PerCenter, groups: Groups
+    per_point: PerPoint, per_center: PerCenter, about: Float[Array, "1 1 1 c"], groups: Groups
 ) -> Float[Array, "2 c"]:
-    """The weighted sums, over all slots, of `per_point - per_center` and of its square."""
+    """The weighted sums, over all slots, of `per_point - per_center - about` and of its square."""
     outputs = [((2, per_point.shape[-1]), jnp.float32)]
-    (sums,) = bridge.run(_sum_rows, [per_point, per_center, *groups], outputs, batch_rank=2)
+    (sums,) = bridge.run(_sum_rows, [per_point, per_center, about, *groups], outputs, batch_rank=2)
     return sums.sum(axis=(0, 1))
 
 
@@ -29,14 +29,14 @@ def _forward(*arguments: Any) -> tuple[Float[Array, "2 c"], Any]:
 
 
 def _backward(residuals: Any, d_sums: Float[Array, "2 c"]) -> Any:
-    per_point, per_center, groups = residuals
+    per_point, per_center, about, groups = residuals
     d_per_point, d_per_center = bridge.run(
         _sum_rows_backward,
-        [per_point, per_center, *groups, d_sums[None, None]],
+        [per_point, per_center, about, *groups, d_sums[None, None]],
         [(array.shape[2:], jnp.float32) for array in (per_point, per_center)],
         batch_rank=2,
     )
-    return d_per_point.sum(axis=1, keepdims=True), d_per_center, None
+    return bridge.add_parts(d_per_point), d_per_center, None, None
 
 
 first_moments.defvjp(_forward, _backward)
@@ -44,12 +44,21 @@ first_moments.defvjp(_forward, _backward)
 
 @compiled
 def _sum_rows(
-    per_point: Matrix, per_center: Matrix, indices: Indices, weights: Weights, sums: Matrix
+    per_point: Matrix,
+    per_center: Matrix,
+    about: Matrix,
+    indices: Indices,
+    weights: Weights,
+    sums: Matrix,
 ) -> None:
     clear(sums)
     for center in range(len(indices)):
         for column in range(0, sums.shape[1], LANES):
-            origin, total, squares = load(per_center, center, column), splat(0.0), splat(0.0)
+            origin, total, squares = (
+                load(per_center, center, column) + load(about, 0, column),
+                splat(0.0),
+                splat(0.0),
+            )
             for slot in range(indices.shape[1]):
                 value = load(per_point, indices[center, slot], column) - origin
                 weighted = splat(weights[center, slot]) * value
@@ -62,6 +71,7 @@ def _sum_rows(
 def _sum_rows_backward(
     per_point: Matrix,
     per_center: Matrix,
+    about: Matrix,
     indices: Indices,
     weights: Weights,
     d_sums: Matrix,
@@ -71,7 +81,7 @@ def _sum_rows_backward(
     clear(d_per_point)
     for center in range(len(indices)):
         for column in range(0, d_sums.shape[1], LANES):
-            origin, d_origin = load(per_center, center, column), splat(0.0)
+            origin, d_origin = load(per_center, center, column) + load(about, 0, column), splat(0.0)
             d_total, slope = load(d_sums, 0, column), splat(2.0) * load(d_sums, 1, column)
             for slot in range(indices.shape[1]):
                 point, weight = indices[center, slot], weights[center, slot]

@@ -1,8 +1,9 @@
 """Kernels that take groups of points through an MLP in blocks of rows that stay in cache.
 
 A row is a slot of a group with a weight above zero. It enters the MLP as
-`relu(per_point[point] - per_center[center])`. Every width is a whole number of vectors, and
-`kernels`, `biases` and `hidden` hold one layer each along their first axis, padded to one size.
+`relu((per_point[point] - per_center[center]) * gain + shift)`, with the last two in `affine`. Every
+width is a whole number of vectors, and `kernels`, `biases` and `hidden` hold one layer each along
+their first axis, padded to one size.
 """
 
 import numpy as np
@@ -27,6 +28,7 @@ def sweep(
     per_center: Matrix,
     indices: Indices,
     weights: Weights,
+    affine: Matrix,
     widths: Widths,
     kernels: Stack,
     biases: Stack,
@@ -56,7 +58,9 @@ def sweep(
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
         rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(per_point, per_center, indices, widths, kernels, biases, block, rows, hidden)
+        _run_layers(
+            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
+        )
         output = hidden[len(kernels)]
         if len(gram):
             _add_moments(output, weights, block, rows, total, gram, spare)
@@ -73,6 +77,7 @@ def sweep_backward(
     per_center: Matrix,
     indices: Indices,
     weights: Weights,
+    affine: Matrix,
     widths: Widths,
     kernels: Stack,
     biases: Stack,
@@ -84,6 +89,7 @@ def sweep_backward(
     d_pooled: Matrix,
     d_per_point: Matrix,
     d_per_center: Matrix,
+    d_affine: Matrix,
     d_kernels: Stack,
     d_biases: Stack,
     d_transposed_last: Matrix,
@@ -95,6 +101,7 @@ def sweep_backward(
     """The gradient of `sweep`, given `d_gram` plus its transpose. Hidden layers are run again."""
     clear(d_per_point)
     clear(d_per_center)
+    clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
     clear(d_transposed_last)
@@ -102,7 +109,9 @@ def sweep_backward(
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
         rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(per_point, per_center, indices, widths, kernels, biases, block, rows, hidden)
+        _run_layers(
+            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
+        )
         output, d_output = hidden[len(kernels)], d_hidden[len(kernels)]
         multiply(
             d_output[:rows, :width], output[:rows, :width], d_gram[:, :], d_total[:, :], NO_FLOOR
@@ -122,7 +131,18 @@ def sweep_backward(
             multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
             d_before = d_hidden[layer, :rows, :before]
             multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
-        _scatter(hidden[0], d_hidden[0], indices, block, rows, d_per_point, d_per_center)
+        _scatter(
+            per_point,
+            per_center,
+            indices,
+            affine,
+            block,
+            rows,
+            d_hidden[0],
+            d_per_point,
+            d_per_center,
+            d_affine,
+        )
         rows_before += rows
 
 
@@ -145,6 +165,7 @@ def _run_layers(
     per_point: Matrix,
     per_center: Matrix,
     indices: Indices,
+    affine: Matrix,
     widths: Widths,
     kernels: Stack,
     biases: Stack,
@@ -158,6 +179,7 @@ def _run_layers(
         point = indices[center, block[SLOT, row]]
         for column in range(0, widths[0], LANES):
             value = load(per_point, point, column) - load(per_center, center, column)
+            value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
             store(first, row, column, where(value < zero, zero, value))
     for layer in range(len(kernels)):
         before = hidden[layer, :rows, : widths[layer]]
@@ -274,19 +296,29 @@ def _undo_relu(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: 
 
 @compiled
 def _scatter(
-    first: Matrix,
-    d_first: Matrix,
+    per_point: Matrix,
+    per_center: Matrix,
     indices: Indices,
+    affine: Matrix,
     block: Block,
     rows: int,
+    d_first: Matrix,
     d_per_point: Matrix,
     d_per_center: Matrix,
+    d_affine: Matrix,
 ) -> None:
     zero = splat(0.0)
-    for row in range(rows):
-        center = block[CENTER, row]
-        point = indices[center, block[SLOT, row]]
-        for column in range(0, d_per_point.shape[1], LANES):
-            gradient = where(load(first, row, column) > zero, load(d_first, row, column), zero)
-            accumulate(d_per_point, point, column, gradient)
-            store(d_per_center, center, column, load(d_per_center, center, column) - gradient)
+    for column in range(0, d_per_point.shape[1], LANES):
+        gain, shift, d_gain, d_shift = load(affine, 0, column), load(affine, 1, column), zero, zero
+        for row in range(rows):
+            center = block[CENTER, row]
+            point = indices[center, block[SLOT, row]]
+            value = load(per_point, point, column) - load(per_center, center, column)
+            gradient = where(
+                multiply_add(value, gain, shift) > zero, load(d_first, row, column), zero
+            )
+            d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
+            accumulate(d_per_point, point, column, gradient * gain)
+            accumulate(d_per_center, center, column, zero - gradient * gain)
+        accumulate(d_affine, 0, column, d_gain)
+        accumulate(d_affine, 1, column, d_shift)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather, padded
-from pcnets.ops.cpu import bridge
+from pcnets.ops.cpu import bridge, dense
 from pcnets.ops.cpu.first_moments import first_moments
 from pcnets.ops.cpu.simd import whole_vectors
 from pcnets.ops.cpu.sweep import Groups, Sums, sweep
@@ -21,8 +21,9 @@ from pcnets.ops.mlp import Layer, Statistics, row_count, typical_of
 
 
 def pool(
-    per_point: Float[Array, "b n c"],
-    per_center: Float[Array, "b m c"],
+    points: Float[Array, "b n d"],
+    features: Float[Array, "b n c"],
+    centers: Float[Array, "b m d"],
     indices: Int[Array, "b m k"] | None,
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
@@ -33,20 +34,23 @@ def pool(
     groups = Groups(bridge.split_rows(indices.astype(jnp.int32)), bridge.split_rows(weights))
     widths, count = [len(layer.scale) for layer in layers], row_count(weights)
     first, *later = [_widened_layer(layer) for layer in layers]
+    kernel = first.kernel[: len(layers[0].kernel)]
     training = first.statistics is None
-    per_point, per_center = _widened(per_point)[:, None], bridge.split_rows(_widened(per_center))
+    per_point = dense.linear(points, features, kernel)[:, None]
+    per_center = bridge.split_rows(
+        dense.linear(centers, centers[..., :0], kernel[: points.shape[2]])
+    )
 
     statistics = first.statistics
     if statistics is None:
         typical = _typical_row(per_point[:, 0], per_center[:, 0], indices, weights)
-        moments = first_moments(per_point, per_center + typical, groups) / count
+        moments = first_moments(per_point, per_center, typical[None, None, None], groups) / count
         statistics = Statistics.of_moments(*moments, about=typical)
-    gain, shift = first.affine(statistics)
-    per_point, per_center = per_point * gain, per_center * gain - shift
+    inputs = per_point, per_center, jnp.stack(first.affine(statistics))
     used, folded = [statistics], []
 
     for layer in later[:-1]:
-        sums = sweep(per_point, per_center, folded, None, groups, True)[0] if training else None
+        sums = sweep(*inputs, folded, None, groups, True)[0] if training else None
         used.append(_statistics(layer, sums, count))
         gain, shift = layer.affine(used[-1])
         folded.append((layer.kernel * gain, shift))
@@ -54,13 +58,13 @@ def pool(
     if later:
         last = later[-1]
         sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A falling norm turns the minimum upward.
-        sums, maxima = sweep(per_point, per_center, folded, last.kernel * sign, groups, training)
+        sums, maxima = sweep(*inputs, folded, last.kernel * sign, groups, training)
         used.append(_statistics(last, sums, count))
         gain, shift = last.affine(used[-1])
         gain *= sign
     else:
-        identity = jnp.eye(len(gain), dtype=gain.dtype)
-        maxima, gain, shift = sweep(per_point, per_center, [], identity, groups, False)[1], 1, 0
+        identity = jnp.eye(kernel.shape[1], dtype=kernel.dtype)
+        maxima, gain, shift = sweep(*inputs, [], identity, groups, False)[1], 1, 0
 
     filled = (weights > 0).any(axis=-1, keepdims=True)
     maxima = jnp.where(filled, bridge.join_rows(maxima, weights.shape[1]), 0)

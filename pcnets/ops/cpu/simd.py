@@ -22,6 +22,7 @@ LANES = 32 if "+avx512f" in _FEATURES else 16
 
 Vector = Any
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_ALIGNMENT = ir.IntType(32)(4)
 
 
 class _VectorType(types.Type):
@@ -69,6 +70,51 @@ def accumulate(_: Any, array: Type, row: Type, column: Type, vector: Type) -> De
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature, values)
         builder.store(builder.fadd(builder.load(address, align=4), values[3]), address, align=4)
+
+    return types.none(array, types.intp, types.intp, vector), emit
+
+
+@instruction
+def load_within(_: Any, array: Type, row: Type, column: Type) -> Definition:
+    """`load`, with zeros for any lanes beyond the end of the row."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, result = (
+            _address(context, builder, signature, values),
+            cgutils.alloca_once(builder, _LLVM_VECTOR),
+        )
+        is_whole, lanes = _lanes_within(context, builder, signature, values)
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=4), result)
+            with part:
+                arguments = [address, _ALIGNMENT, lanes, _LLVM_VECTOR(None)]
+                builder.store(
+                    _llvm_function("llvm.masked.load", _LLVM_VECTOR)(
+                        context, builder, signature, arguments
+                    ),
+                    result,
+                )
+        return builder.load(result)
+
+    return _VECTOR(array, types.intp, types.intp), emit
+
+
+@instruction
+def store_within(_: Any, array: Type, row: Type, column: Type, vector: Type) -> Definition:
+    """`store`, without any lanes beyond the end of the row."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values)
+        is_whole, lanes = _lanes_within(context, builder, signature, values)
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(values[3], address, align=4)
+            with part:
+                arguments = [values[3], address, _ALIGNMENT, lanes]
+                _llvm_function("llvm.masked.store", ir.VoidType())(
+                    context, builder, signature, arguments
+                )
 
     return types.none(array, types.intp, types.intp, vector), emit
 
@@ -136,6 +182,17 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array = context.make_array(array_type)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, array_type, array, values[1:3])
     return builder.bitcast(first, _LLVM_VECTOR.as_pointer())
+
+
+def _lanes_within(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """Whether a vector lies wholly in its row, and if not, which of its lanes do."""
+    shape = context.make_array(signature.args[0])(context, builder, values[0]).shape
+    left = builder.sub(builder.extract_value(shape, 1), values[2])
+    bits = builder.trunc(
+        builder.sub(builder.shl(left.type(1), left), left.type(1)), ir.IntType(LANES)
+    )
+    is_whole = builder.icmp_signed(">=", left, left.type(LANES))
+    return is_whole, builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
 
 
 def _llvm_function(name: str, result: ir.Type, *flags: str) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from pcnets.ops.cpu import bridge, mlp_kernels
 from pcnets.ops.cpu.matmul import TILE_ROWS, row_length
 
 _BLOCK_ROWS = 32 * TILE_ROWS
+_MANY_VALUES = 1 << 16
 
 PerPoint = Float[Array, "b 1 n c"]
 PerCenter = Float[Array, "b parts m c"]
@@ -35,23 +36,25 @@ class Sums(NamedTuple):
 def _sweep(
     per_point: PerPoint,
     per_center: PerCenter,
+    affine: Float[Array, "2 c"],
     hidden: Hidden,
     last_kernel: Float[Array, "width channels"] | None,
     groups: Groups,
     with_sums: bool,
 ) -> tuple[Sums | None, Maxima]:
-    """Takes `relu(per_point - per_center)` for each slot through the `hidden` layers with ReLU.
+    """Takes `relu((per_point - per_center) * gain + shift)` for each slot through `hidden`.
 
     Returns:
         The sums of the result, if asked for, and each group's maximum of its product with
         `last_kernel`, which has no channels if there is no such kernel.
     """
-    return _forward(per_point, per_center, hidden, last_kernel, groups, with_sums)[0]
+    return _forward(per_point, per_center, affine, hidden, last_kernel, groups, with_sums)[0]
 
 
 def _forward(
     per_point: PerPoint,
     per_center: PerCenter,
+    affine: Float[Array, "2 c"],
     hidden: Hidden,
     last_kernel: Array | None,
     groups: Groups,
@@ -63,7 +66,7 @@ def _forward(
     widest = row_length(max(*widths, last.shape[1]))
     total, gram, maxima, winners, *_ = bridge.run(
         mlp_kernels.sweep,
-        [per_point, per_center, *groups, *_shared(*_packed(widths, hidden), _spaced(last))],
+        [per_point, per_center, *groups, *_shared(affine, *_packed(widths, hidden), _spaced(last))],
         [
             ((1, summed), jnp.float32),
             ((summed, row_length(summed)), jnp.float32),
@@ -75,14 +78,14 @@ def _forward(
         ],
         batch_rank=2,
     )
-    upper = gram.sum(axis=(0, 1))[:, :summed]
+    upper = _over_items(gram)[:, :summed]
     sums = Sums(total.sum(axis=(0, 1, 2)), jnp.triu(upper) + jnp.triu(upper, 1).T)
-    residuals = per_point, per_center, hidden, last_kernel, groups, winners
+    residuals = per_point, per_center, affine, hidden, last_kernel, groups, winners
     return (sums if with_sums else None, maxima), residuals
 
 
 def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]) -> Any:
-    per_point, per_center, hidden, last_kernel, groups, winners = residuals
+    per_point, per_center, affine, hidden, last_kernel, groups, winners = residuals
     d_sums, d_maxima = cotangents
     widths = _widths(per_point, hidden)
     last, width = _or_empty(last_kernel, widths[-1]), widths[-1]
@@ -93,20 +96,20 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     transposed = _stacked([kernel.T for kernel, _ in hidden], max(widths), max(widths))
     block, activations = _scratch(widths)
 
-    d_per_point, d_per_center, d_kernels, d_biases, d_last, *_ = bridge.run(
+    d_per_point, d_per_center, d_affine, d_kernels, d_biases, d_last, *_ = bridge.run(
         mlp_kernels.sweep_backward,
         [
             per_point,
             per_center,
             *groups,
-            *_shared(sizes, kernels, biases, transposed, last.T),
+            *_shared(affine, sizes, kernels, biases, transposed, last.T),
             winners,
             *_shared(d_total[None], _spaced(d_gram + d_gram.T)),
             d_maxima,
         ],
         [
             *((array.shape[2:], jnp.float32) for array in (per_point, per_center)),
-            *((array.shape, jnp.float32) for array in (kernels, biases, last.T)),
+            *((array.shape, jnp.float32) for array in (affine, kernels, biases, last.T)),
             block,
             activations,
             activations,
@@ -114,17 +117,25 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
         ],
         batch_rank=2,
     )
-    d_kernels, d_biases, d_last = (d.sum(axis=(0, 1)) for d in (d_kernels, d_biases, d_last))
+    d_affine, d_kernels, d_biases, d_last = map(
+        _over_items, (d_affine, d_kernels, d_biases, d_last)
+    )
     d_hidden = [
         (d_kernels[depth, : len(kernel), : len(bias)], d_biases[depth, 0, : len(bias)])
         for depth, (kernel, bias) in enumerate(hidden)
     ]
     d_last = None if last_kernel is None else d_last.T
-    return d_per_point.sum(axis=1, keepdims=True), d_per_center, d_hidden, d_last, None
+    return bridge.add_parts(d_per_point), d_per_center, d_affine, d_hidden, d_last, None
 
 
-sweep = jax.custom_vjp(_sweep, nondiff_argnums=(5,))
+sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6,))
 sweep.defvjp(_forward, _backward)
+
+
+def _over_items(partial_sums: Array) -> Array:
+    if partial_sums.size < _MANY_VALUES:
+        return partial_sums.sum(axis=(0, 1))
+    return bridge.add_up(jax.lax.collapse(partial_sums, 0, 2))
 
 
 def _widths(per_point: PerPoint, hidden: Hidden) -> list[int]:

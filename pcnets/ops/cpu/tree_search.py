@@ -13,6 +13,7 @@ from pcnets.ops.cpu.distances import in_shell, squared_distances
 from pcnets.ops.cpu.matmul import Matrix
 from pcnets.ops.cpu.simd import (
     LANES,
+    Vector,
     count_lanes,
     first_lane,
     load,
@@ -26,6 +27,7 @@ from pcnets.ops.cpu.simd import (
 MOST_LEVELS = 9
 _KEY, _TAG = 0, 1
 _FINITE = np.finfo(np.float32).max
+_FEW = 8
 _SLACK = 8  # Candidates beyond 2k that may pile up before they are ranked.
 
 
@@ -62,6 +64,8 @@ def search(
                 if is_ball:
                     keys = where(in_shell(keys, squared_radii), load(points, tag_row, first), never)
                 store(spare, _KEY, 0, keys)
+                if k <= _FEW and count < k:
+                    worst = min(worst, _kth_distinct(keys, k))
                 lanes = splat(worst) >= keys
                 while lanes:
                     lane = first_lane(lanes)
@@ -92,6 +96,15 @@ def search(
         counts[row] = min(count, k)
         for slot in range(k):
             tags[row, slot] = found[_TAG, slot]
+
+
+@compiled
+def _kth_distinct(keys: Vector, k: int) -> float:
+    """At least the k-th least, so that most of a first leaf need not be ranked."""
+    bound = np.float32(-np.inf)
+    for _ in range(k):
+        bound = smallest(where(keys > splat(bound), keys, splat(np.inf)))
+    return bound
 
 
 @compiled
