@@ -45,9 +45,9 @@ def test_balls_and_tree_cells():
     ]
 
 
-def test_plotting_loads_neither_pyplot_nor_flax():
+def test_plotting_loads_neither_pyplot_nor_jax():
     script = (
         "import sys, pcnets; pcnets.plot.png(pcnets.plot.cloud([[0, 0, 0], [1, 1, 1]])); "
-        "print('matplotlib.pyplot' in sys.modules, 'flax' in sys.modules)"
+        "print('matplotlib.pyplot' in sys.modules, 'jax' in sys.modules)"
     )
     assert run_python("-c", script).split() == ["False", "False"]

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import ArrayLike, Float32, Float64, Int, Int64
+from jaxtyping import Float32, Float64, Int, Int64
+from numpy.typing import ArrayLike
 
 from pcnets.errors import UsageError
 from pcnets.io import names, polygons

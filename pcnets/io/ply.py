@@ -37,10 +37,10 @@ class Element(NamedTuple):
 
 def read_ply(path: Path, _: Columns) -> Cloud:
     content = path.read_bytes()
-    end = re.search(rb"end_header[ \t]*(\r?\n|$)", content[: 1 << 20])
+    end = re.search(rb"end_header[ \t]*(\r?\n|\r|$)", content[: 1 << 20])
     if end is None or not re.match(rb"(\xef\xbb\xbf)?\s*ply", content, re.IGNORECASE):
         raise UsageError("does not begin with a whole PLY header")
-    header = content[: end.start()].decode(errors="replace").split("\n")
+    header = re.split(r"\r\n?|\n", content[: end.start()].decode(errors="replace"))
     is_text, elements = _elements(header)
     if is_text:
         body = io.StringIO(content[end.end() :].decode(errors="replace"), newline=None)

@@ -10,12 +10,15 @@ from pcnets.errors import UsageError
 from pcnets.io import names
 from pcnets.io.text import Line
 
-COMMENTS = "#", "//", "%"
-MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "nan(ind)", "1.#qnan", "-1.#qnan"}
-MINUS = "\N{MINUS SIGN}"
+MINUS, GROUPING = "\N{MINUS SIGN}", "'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
+_COMMENTS = "#", "//", "%"
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_MISSING = re.compile(r"|n/?a|null|none|-?(nan\(ind\)|1\.#(qnan|ind)0*)", re.IGNORECASE)
 _SEPARATORS = ";", "|", ",", "\t", None  # None is any run of white space.
-_NUMBER = re.compile(rf"[-+{MINUS}]?(\d[\d.,]*|[.,]\d+|nan|inf(inity)?)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    rf"[-+{MINUS}]?(\d[\d.,{GROUPING}]*|[.,]\d+|nan|inf(inity)?)(e[-+]?\d+)?", re.IGNORECASE
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +71,7 @@ def layout_of(head: Sequence[Line]) -> Layout:
     values = [
         cell for each, text in zip(columns, is_text, strict=True) if not text for cell in each
     ]
-    commas, points = (sum(mark in cell for cell in values) for mark in ",.")
+    commas, points = (sum(_decimal_mark(cell) == mark for cell in values) for mark in ",.")
     return Layout(
         separator,
         commas > points if commas or points else None,
@@ -81,7 +84,12 @@ def layout_of(head: Sequence[Line]) -> Layout:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip('"').startswith(COMMENTS) and not line.startswith("#N/A")
+    line = line.lstrip('"')
+    return line.startswith(_COMMENTS) and not _SPREADSHEET_ERROR.match(line)
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell) or _SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def cells(line: str, separator: str | None) -> list[str]:
@@ -138,6 +146,12 @@ def _header(
     return other
 
 
+def _decimal_mark(cell: str) -> str:
+    """The last mark in a number, unless it stands between thousands too."""
+    marks = re.findall("[.,]", cell)
+    return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+
+
 def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
     """pandas names the columns of an array 0, 1, 2."""
     titles = rows[0][1:] if rows[0][0] == "" else rows[0]
@@ -162,12 +176,18 @@ def _distinct(titles: Sequence[str]) -> list[str]:
     return distinct
 
 
+def _decimal_mark(cell: str) -> str:
+    """The last mark in a number, unless it stands between thousands too."""
+    marks = re.findall("[.,]", cell)
+    return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+
+
 def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
 def _is_value(cell: str) -> bool:
-    return _is_number(cell) or cell.lower() in MISSING
+    return _is_number(cell) or is_missing(cell)
 
 
 def _is_word(cell: str) -> bool:
@@ -175,5 +195,5 @@ def _is_word(cell: str) -> bool:
 
 
 def _holds_several(cell: str) -> bool:
-    parts = cell.split()
+    parts = re.findall(r"\S+", cell, re.ASCII)
     return len(parts) > 1 and all(map(_is_number, parts))

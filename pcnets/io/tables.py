@@ -18,6 +18,7 @@ from pcnets.io.table_layout import Layout
 
 _HEAD_LINES, _LONGEST_LINE, _ROWS_AT_ONCE = 100, 1 << 16, 1 << 16
 _SWAP_MARKS = str.maketrans(",.", ".,")
+_GROUPED = re.compile(rf"[-+]?\d{{1,3}}([,{table_layout.GROUPING}]\d{{3}})+(\.\d*)?")
 _LEICA = "x", "y", "z", "intensity", "red", "green", "blue"
 
 
@@ -131,10 +132,15 @@ def _parse(path: Path, layout: Layout, *, lenient: bool) -> list[np.ndarray]:
 
 
 def _number(cell: str) -> float:
+    """Of a cell whose decimal mark has been made a point."""
     cell = cell.strip().strip('"').replace(table_layout.MINUS, "-")
+    if table_layout.is_missing(cell):
+        return np.nan
+    if _GROUPED.fullmatch(cell) and (cell.count(",") != 1 or "." in cell):
+        return float(re.sub(r"[^-\d.]", "", cell))
     if re.fullmatch(r"[-+]?[\d.]*,[\d.,]*", cell):
-        raise UsageError("a thousands separator, or another decimal mark than the rest")
-    return np.nan if cell.lower() in table_layout.MISSING else float(cell.replace("_", "?"))
+        raise UsageError("another decimal mark than the rest, or thousands that could be decimals")
+    return float(cell.replace("_", "?"))
 
 
 def _records(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[object, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 _AZIMUTH, _ELEVATION = np.radians([-35, 25])
-_LONGEST_TEXT = 60
+_LONGEST_TEXT = 44
 
 
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Any, list[Any]]:

@@ -15,7 +15,7 @@ from pcnets.data.orders import Order
 _LENGTHS = {
     "shapes": (100, 3_000, 100_000),
     "parts": (100, 3_000, 100_000),
-    "points": (100, 1_000, 50_000),
+    "points": (100, 1_500, 50_000),
 }
 
 

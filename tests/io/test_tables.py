@@ -37,6 +37,9 @@ VARIANTS = {
     "row names": '"x" "y" "z" "label"\n"1" 1.5 -2.25 5400000.1 7\n"2" 0 1e3 3 8\n',
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "joined files": CLEAN.replace("7\n", "7\nx,y,z,label\n"),
+    "thousands": CLEAN.replace("5400000.1", '"5,400,000.1"'),
+    "thousands points": SEMICOLONS.replace("5400000", "5.400.000"),
+    "thousands spaces": SEMICOLONS.replace("5400000", "5\xa0400\xa0000"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "empty cell": "x,y,z,intensity,label\n1.5,-2.25,5400000.1,,7\n0,1e3,3,NA,8\n",
 }  # fmt: skip
@@ -73,7 +76,7 @@ def test_without_a_header_the_first_columns_are_coordinates(tmp_path, head):
 
 
 def test_a_missing_coordinate_keeps_its_row(tmp_path):
-    points = pcnets.read(saved(tmp_path, "x,y,z\nnan,nan,nan\n1,,3\n1,2,3\n,2,3\n")).points
+    points = pcnets.read(saved(tmp_path, "x,y,z\nnan,nan,nan\n1,,3\n1,2,3\n#DIV/0!,2,3\n")).points
     assert np.isfinite(points).all(axis=1).tolist() == [False, False, True, False]
 
 
@@ -84,7 +87,7 @@ def test_a_missing_coordinate_keeps_its_row(tmp_path):
         ("1 2\x10.5 3\n4 5 6\n7 8 9\n", "line 1 has a bad number"),
         ("# note\n\nx,y,z\n1,2,3\n4,5,6\n7,8", "line 6 has other columns"),
         ("1 2 3\n4 5 6 7\n4 5 6\n", "line 2 has other columns"),
-        ("x;y;z\n1,5;2,5;3,5\n1.234,5;2;3\n", "line 3 has a thousands separator"),
+        ("x;y;z\n1,5;2,5;3,5\n1.234;2;3\n", "line 3 has .* could be decimals"),
         ("x;y;z\n" + "1;2;3\n" * 200 + "1.5;2;3\n1,5;2;3\n", "decimal mark"),
         ("x,y,z\n1,5,2,5,3,5\n1,5,2,5,3,5\n", "3 columns, but rows have 6"),
         ("id,lon,lat,h\n1,2,3,4\n", r"no x, y and z among id, lon, lat, h.*data\.columns"),

@@ -15,7 +15,7 @@ from pcnets.errors import UsageError
 _SAMPLE_POINTS = 200_000
 _ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1
 
-_LEAST_RECALL = 0.95  # Of each class's points on average, if every voxel were labelled rightly.
+_LEAST_RECALL = 0.975  # Of each class's points on average, if every voxel were labelled rightly.
 _LEAST_VOXELS = 1024  # In a typical file.
 _MOST_KEPT = 0.75  # With more voxels to a point than this, smaller ones gain nothing.
 _SMALLEST_CROP, LARGEST_CROP = 256, 4096
