@@ -1,53 +1,136 @@
 """What is timed, and against whom. Ours comes first."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from benchmarks import inputs
 from benchmarks.measure import Contender
+
+_MILLION = 1_000_000
 
 
 class Case(NamedTuple):
+    """`prepare` gives each contender's first argument, which holds `count` of `unit`."""
+
     name: str
-    batch_size: int
+    prepare: Callable[[], Any]
+    count: int
+    unit: str
     contenders: list[Contender]
 
 
-def _operator(
-    name: str, function: str, peers: dict[str, tuple[str, ...]], batch_size: int = 16
+def cases(given: Any) -> Iterator[Case]:
+    """Those that the command line's arguments allow."""
+    yield from _small_operators(given)
+    yield from _large_operators(given)
+    yield from _networks(given)
+    yield from _commands(given)
+
+
+def _on_shapes(
+    given: Any, name: str, batch: int, contenders: list[Contender], points: int = 1024
 ) -> Case:
+    batch = given.batch_size or batch
+    prepare = functools.partial(inputs.shapes, given.data_dir, batch, points)
+    return Case(f"{name}, batch {batch}", prepare, batch, "clouds", contenders)
+
+
+def _operator(
+    function: str, *sizes: Any, plain: bool = True, cluster: bool = True
+) -> list[Contender]:
+    peer = "fpsample" if function == "sample" else "scipy"
     contenders = [
-        Contender("pcnets", f"ours.{function}", (False,)),
-        Contender("plain JAX", f"ours.{function}", (True,)),
-        *(
-            Contender(peer, f"peers.{needs[0]}_{function}", (), needs)
-            for peer, needs in peers.items()
-        ),
-    ]
-    return Case(name, batch_size, contenders)
-
-
-def _network(name: str, model: str, train: bool, batch_size: int) -> Case:
-    contenders = [
-        Contender("pcnets", "ours.network", (False, model, train)),
-        Contender("plain JAX", "ours.network", (True, model, train)),
-        Contender("PyTorch", "pytorch.network", (model, train), ("torch", "fpsample", "scipy")),
-    ]
-    return Case(f"{name} {'training' if train else 'inference'}", batch_size, contenders)
-
-
-_CLUSTER = {"torch-cluster": ("torch_cluster", "torch")}
-
-CASES = [
-    _operator("512 farthest points", "sample", {"fpsample": ("fpsample",), **_CLUSTER}),
-    _operator("512 balls, r 0.2, k 32", "ball", {"SciPy": ("scipy",), **_CLUSTER}),
-    _operator("512 x 16 nearest", "nearest", {"SciPy": ("scipy",), **_CLUSTER}),
-    _operator("kd-tree", "kdtree", {"SciPy": ("scipy",)}, 128),
-    *(
-        _network(name, model, train, batch_size)
-        for name, model, batch_size in (
-            ("SSG", "ssg", 16),
-            ("MSG", "msg", 16),
-            ("Kd-Net", "kdnet", 128),
+        Contender("pcnets", f"ours.{function}", (False, *sizes)),
+        Contender("plain JAX", f"ours.{function}", (True, *sizes)) if plain else None,
+        Contender(peer, f"peers.{peer}_{function}", sizes, (peer,)),
+        Contender(
+            "torch-cluster", f"peers.torch_cluster_{function}", sizes, ("torch_cluster", "torch")
         )
-        for train in (False, True)
-    ),
-]
+        if cluster
+        else None,
+    ]
+    return list(filter(None, contenders))
+
+
+def _small_operators(given: Any) -> Iterator[Case]:
+    yield _on_shapes(given, "512 farthest points", 16, _operator("sample", 512))
+    yield _on_shapes(given, "512 balls, r 0.2, k 32", 16, _operator("ball", 512, 0.2, 32))
+    yield _on_shapes(given, "16 nearest to 512 points", 16, _operator("nearest", 512, 16))
+    yield _on_shapes(given, "kd-tree", 128, _operator("kdtree", cluster=False))
+
+
+def _large_operators(given: Any) -> Iterator[Case]:
+    """Plain JAX and torch-cluster's sampling take points times centers, and are left out."""
+    scans = given.scans or [None]
+    sizes = [
+        (scans[-1], 16_384, 4096),
+        *((path, None, 4096) for path in scans),
+        (scans[-1], _MILLION, 65_536),
+    ]
+    for path, points, centers in sizes:
+        name = f"{points:,} points" if points else Path(path or "generated scan").name
+        prepare = functools.partial(inputs.scan, path, points)
+        for title, contenders in {
+            "farthest points": _operator("sample", centers, plain=False, cluster=False),
+            "balls, r 0.2, k 32": _operator("ball", centers, 0.2, 32, plain=False),
+            "x 16 nearest": _operator("nearest", centers, 16, plain=False),
+        }.items():
+            yield Case(f"{name}: {centers:,} {title}", prepare, centers, "centers", contenders)
+
+
+def _networks(given: Any) -> Iterator[Case]:
+    for name, experiment, batch, points in (
+        ("SSG", "modelnet40_ssg", 16, 1024),
+        ("MSG", "modelnet40_msg", 16, 1024),
+        ("Kd-Net", "modelnet40_kdnet", 128, 1024),
+        ("MRG", "modelnet40_mrg", 8, 1024),
+        ("Part SSG", "shapenet_part_ssg", 8, 2048),
+        ("Part MSG", "shapenet_part_msg", 8, 2048),
+        ("Part Kd-Net", "shapenet_part_kdnet", 8, 3072),
+    ):
+        for train in (False, True):
+            arguments = experiment, train
+            contenders = [Contender("pcnets", "ours.network", (False, True, *arguments))]
+            if name in ("SSG", "MSG", "Kd-Net"):
+                contenders += [
+                    Contender(
+                        "pcnets, default allocator", "ours.network", (False, False, *arguments)
+                    ),
+                    Contender(
+                        "PyTorch", "pytorch.network", arguments, ("torch", "fpsample", "scipy")
+                    ),
+                ]
+            else:
+                contenders.append(Contender("plain JAX", "ours.network", (True, True, *arguments)))
+            title = f"{name} {'training' if train else 'inference'}"
+            yield _on_shapes(given, title, batch, contenders, points)
+            if name in ("SSG", "Kd-Net") and not train:
+                yield _on_shapes(given, title, 1, contenders[::2])
+
+
+def _commands(given: Any) -> Iterator[Case]:
+    def alone(name: str, count: int, unit: str, function: str, *arguments: Any) -> Case:
+        contender = Contender("pcnets", f"commands.{function}", arguments)
+        return Case(name, functools.partial(int, count), count, unit, [contender])
+
+    for suffix in (".ply", ".pcd", ".las", ".laz", ".npy", ".csv"):
+        yield alone(f"read {suffix}", _MILLION, "points", "read", suffix)
+    if given.data_dir:
+        for experiment in ("modelnet40_kdnet", "custom_classification"):
+            contenders = [
+                Contender("command line", "commands.epoch", (experiment,)),
+                Contender("bare steps", "commands.bare_epoch", (experiment,)),
+            ]
+            yield Case(
+                f"epoch of {experiment}",
+                functools.partial(str, given.data_dir),
+                1,
+                "epochs",
+                contenders,
+            )
+    for files in (1, 1000) if given.classifier else ():
+        yield alone(f"predict {files:,} files", files, "files", "classify", given.classifier)
+    for points in (_MILLION, 10 * _MILLION) if given.segmenter else ():
+        yield alone(f"label {points:,} points", points, "points", "label", given.segmenter)

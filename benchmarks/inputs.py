@@ -14,14 +14,38 @@ def device() -> tuple[str, str]:
     return name, f"{first.device_kind}, {os.cpu_count()} CPU cores, jax {jax.__version__}"
 
 
-def clouds(data_dir: str | None, count: int) -> np.ndarray:
-    """Test shapes of 1,024 points in the unit ball, in no particular point order."""
+def shapes(data_dir: str | None, count: int, points: int) -> np.ndarray:
+    """Test shapes in the unit ball, in no particular point order. Further points are jittered."""
     from pcnets import data
     from pcnets.data import transforms
 
     settings = data.DataSettings(name="modelnet40" if data_dir else "shapes", dir=data_dir)
-    shapes = data.load_test(settings)
-    rng = np.random.default_rng(0)
-    items = rng.choice(len(shapes), count, replace=count > len(shapes))
-    batch = transforms.normalize(data.evaluation_batch(shapes, items, count, settings, 0), "ball")
-    return np.stack([rng.permutation(cloud) for cloud in np.asarray(batch.points)])
+    split, rng = data.load_test(settings), np.random.default_rng(0)
+    items = rng.choice(len(split), count, replace=count > len(split))
+    batch = transforms.normalize(data.evaluation_batch(split, items, count, settings, 0), "ball")
+    clouds = np.stack(
+        [np.resize(rng.permutation(each), (points, 3)) for each in np.asarray(batch.points)]
+    )
+    clouds[:, settings.num_points :] += rng.normal(0, 0.01, clouds[:, settings.num_points :].shape)
+    return clouds
+
+
+def scan(path: str | None, points: int | None) -> np.ndarray:
+    """A batch of one scan, in its own order, which is laid side by side until it has `points`."""
+    import pcnets
+
+    cloud = pcnets.read(path).points if path else _hills()
+    cloud = cloud[np.isfinite(cloud).all(axis=1)]
+    return side_by_side(cloud - cloud.mean(axis=0), points or len(cloud))[None].astype(np.float32)
+
+
+def side_by_side(cloud: np.ndarray, points: int) -> np.ndarray:
+    copies, step = -(-points // len(cloud)), np.ptp(cloud, axis=0) * [1.05, 1.05, 0]
+    places = np.divmod(np.arange(copies), int(np.ceil(copies**0.5)))
+    shifts = np.column_stack([*places, np.zeros(copies)]) * step
+    return (shifts[:, None] + cloud).reshape(-1, 3)[:points]
+
+
+def _hills() -> np.ndarray:
+    x, y = np.random.default_rng(0).uniform(0, 15, (2, 100_000))
+    return np.column_stack([x, y, np.sin(x) * np.cos(y)])

@@ -1,5 +1,6 @@
 """Runs one contender in a fresh process, so that its memory is its own."""
 
+import atexit
 import concurrent.futures
 import importlib
 import importlib.util
@@ -23,11 +24,11 @@ _KEEP_PAGES = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
     "MALLOC_ARENA_MAX": "1",
 }
-_LEAST_REPEATS, _LEAST_SECONDS = 3, 1.0
+_REPEATS, _LEAST_SECONDS, _MOST_SECONDS = 3, 1.0, 6.0
 
 
 class Contender(NamedTuple):
-    """`benchmarks.<module>.<function>(clouds, device, *arguments)` gives the work to time."""
+    """`benchmarks.<module>.<function>(input, device, *arguments)` gives the work to time."""
 
     name: str
     function: str
@@ -39,9 +40,10 @@ class Contender(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """The best time, and the peak bytes of the whole process and of its accelerator."""
+    """The best time, that to set up and call once, and the peak bytes of host and accelerator."""
 
     seconds: float
+    first: float
     peak: int
     device_peak: int
 
@@ -50,10 +52,10 @@ class Measurement(NamedTuple):
         return cls(*map(min, zip(*turns, strict=True)))
 
 
-def measure(contender: Contender, clouds: np.ndarray, device: str) -> Measurement:
-    """One turn of a contender. Only PyTorch has its allocator tuned."""
+def measure(contender: Contender, given: Any, device: str) -> Measurement:
+    """One turn of a contender."""
     with mock.patch.dict(os.environ, _KEEP_PAGES if "torch" in contender.needs else {}):
-        return in_fresh_process(_measure, contender, clouds, device)
+        return in_fresh_process(_measure, contender, given, device)
 
 
 def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -61,19 +63,31 @@ def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result
         return pool.submit(function, *arguments).result()
 
 
-def _measure(contender: Contender, clouds: np.ndarray, device: str) -> Measurement:
+def centers_of(clouds: np.ndarray, count: int) -> np.ndarray:
+    """The same random points of each cloud, for every contender."""
+    return clouds[:, np.random.default_rng(0).choice(clouds.shape[1], count, replace=False)]
+
+
+def _measure(contender: Contender, given: Any, device: str) -> Measurement:
     module, _, function = f"benchmarks.{contender.function}".rpartition(".")
-    work = getattr(importlib.import_module(module), function)(clouds, device, *contender.arguments)
-    work()  # Compiles.
-    times = []
-    while len(times) < _LEAST_REPEATS or sum(times) < _LEAST_SECONDS:
+    began = time.perf_counter()
+    work = getattr(importlib.import_module(module), function)(given, device, *contender.arguments)
+    work()
+    first, times = time.perf_counter() - began, []
+    while sum(times) < _LEAST_SECONDS or (len(times) < _REPEATS and sum(times) < _MOST_SECONDS):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
+    # A command's memory is that of the process that it starts.
+    peaks = [
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)
+    ]
+    peak = peaks[0] if function in ("classify", "label") else peaks[1]
+    atexit._run_exitfuncs()  # A worker process would not.
+    return Measurement(
+        min(times), first, peak * (1 if sys.platform == "darwin" else 1024), _device_peak(device)
     )
-    return Measurement(min(times), peak, _device_peak(device))
 
 
 def _device_peak(device: str) -> int:

@@ -8,39 +8,48 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.measure import Work
-from benchmarks.sizes import BALL_K, CENTERS, NEAREST_K, RADIUS
-from pcnets import ops
+import pcnets
+from benchmarks.measure import Work, centers_of
+from pcnets import ops, storage
 
 
-def sample(clouds: np.ndarray, _: str, plain: bool) -> Work:
-    return _timed(plain, lambda points: ops.farthest_point_sample(points, CENTERS), clouds)
+def sample(clouds: np.ndarray, _: str, plain: bool, count: int) -> Work:
+    return _timed(plain, lambda points: ops.farthest_point_sample(points, count), clouds)
 
 
-def ball(clouds: np.ndarray, _: str, plain: bool) -> Work:
-    return _timed(
-        plain, lambda p: ops.ball_query(p, p[:, :CENTERS], radius=RADIUS, k=BALL_K), clouds
-    )
+def ball(clouds: np.ndarray, _: str, plain: bool, count: int, radius: float, k: int) -> Work:
+    centers = centers_of(clouds, count)
+    return _timed(plain, lambda *both: ops.ball_query(*both, radius=radius, k=k), clouds, centers)
 
 
-def nearest(clouds: np.ndarray, _: str, plain: bool) -> Work:
-    return _timed(plain, lambda p: ops.nearest_neighbors(p, p[:, :CENTERS], k=NEAREST_K), clouds)
+def nearest(clouds: np.ndarray, _: str, plain: bool, count: int, k: int) -> Work:
+    centers = centers_of(clouds, count)
+    return _timed(plain, lambda *both: ops.nearest_neighbors(*both, k=k), clouds, centers)
 
 
 def kdtree(clouds: np.ndarray, _: str, plain: bool) -> Work:
     return _timed(plain, ops.build_kdtree, clouds)
 
 
-def network(clouds: np.ndarray, _: str, plain: bool, name: str, train: bool) -> Work:
+def network(
+    clouds: np.ndarray, _: str, plain: bool, keep_memory: bool, name: str, train: bool
+) -> Work:
     """A forward pass, or the training loop's own step. Neither augments, as PyTorch's does not."""
     from pcnets import config, data
     from pcnets.training.step import Learner
 
-    experiment = config.load_experiment(f"modelnet40_{name}")
-    experiment = dataclasses.replace(experiment, augment=data.Augmentation())
+    if keep_memory:
+        pcnets.keep_freed_memory()
+    jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
+    experiment = dataclasses.replace(config.load_experiment(name), augment=data.Augmentation())
     learner = Learner(experiment, config.create_model(experiment), total_steps=1000)
-    labels = np.arange(len(clouds), dtype=np.int32) % 40
-    batch = jax.device_put(data.Batch(clouds, np.ones(clouds.shape[:2], bool), labels))
+    batch = data.blank_batch(
+        experiment.data, len(clouds), data.DATASETS[experiment.data.name].num_classes or 0
+    )
+    labels = np.resize(np.arange(40, dtype=np.int32), batch.labels.shape)
+    batch = jax.device_put(batch._replace(points=clouds, labels=labels))
+    if batch.class_weights is not None:
+        batch = batch._replace(class_weights=batch.class_weights + 1)
     state = learner.initial_state(batch)
     if not train:
         return _timed(plain, learner.model.apply, state.variables, batch.points)

@@ -12,7 +12,10 @@ from benchmarks.measure import Work
 
 def network(clouds: np.ndarray, device: str, name: str, train: bool) -> Work:
     torch.backends.cuda.matmul.allow_tf32 = True  # As JAX does by default.
-    model, points = build(name).to(device).train(train), torch.tensor(clouds, device=device)
+    model, points = (
+        build(name.removeprefix("modelnet40_")).to(device).train(train),
+        torch.tensor(clouds, device=device),
+    )
     adamw = torch.optim.AdamW(model.parameters(), fused=True)
     targets = torch.randint(40, (len(clouds),), device=device)
 

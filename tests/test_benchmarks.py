@@ -8,10 +8,10 @@ from tests.test_models import count_parameters
 
 
 def test_a_case_prints_a_row_for_each_contender():
-    table = run_python("-m", "benchmarks", "--only=farthest", "--rounds=1", "--batch_size=2")
+    table = run_python("-m", "benchmarks", "--only=512 farthest", "--rounds=1", "--batch_size=2")
     rows = [line.split(" | ") for line in table.splitlines() if "farthest" in line]
     assert [row[1] for row in rows[:2]] == ["pcnets", "plain JAX"]
-    assert all(float(row[5].replace(",", "")) > 10 for row in rows)
+    assert all(float(row[6].replace(",", "")) > 10 for row in rows)
 
 
 @pytest.mark.parametrize("name", ["ssg", "msg", "kdnet"])

@@ -1,10 +1,13 @@
+import re
+
 import jax
 import numpy as np
 import pytest
 
+import pcnets
 from pcnets import config, data
 from pcnets.training.step import Learner
-from tests.helpers import run_python
+from tests.helpers import TINY, class_folders, run_python
 
 SCANS = {"data.num_points": 1024, "data.features": ["normals"], "data.feature_means": []}
 
@@ -25,3 +28,33 @@ def test_every_training_step_lowers_for_accelerators_without_cpu_kernels(name):
         program = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "dot_general" in program
         assert "@pcnets_" not in program and "callback" not in program
+
+
+@pytest.mark.parametrize("name", ["shapes", "modelnet40_kdnet", "shapenet_part_ssg"])
+def test_bfloat16_reaches_the_products_and_neither_the_geometry_nor_the_state(name):
+    experiment = config.load_experiment(name, {"train.precision": "bfloat16"})
+    learner, batch = (
+        Learner(experiment, config.create_model(experiment, num_classes=5), 10),
+        data.blank_batch(experiment.data, 2, 5),
+    )
+    state = jax.eval_shape(learner.initial_state, batch)
+    lowered = Learner.step.trace(learner, state, batch, np.int32(0)).lower(
+        lowering_platforms=("cuda",)
+    )
+    assert re.search(r"dot_general.*bf16>", lowered.as_text())
+    assert not re.search(r"(sort|while|top_k|rsqrt).*bf16>", lowered.as_text())
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(lowered.out_info)} == {"float32", "int32"}
+
+
+def test_bfloat16_learns_as_float32_does(tmp_path):
+    def losses(precision):
+        settings = TINY | {"train.precision": precision}
+        with pcnets.ops.pure():
+            run = pcnets.train(
+                data_dir=tmp_path / "data", workdir=tmp_path / precision, settings=settings
+            )
+        return [line["train_loss"] for line in run.history]
+
+    class_folders(tmp_path / "data")
+    rough, exact = losses("bfloat16"), losses("float32")
+    assert rough != exact and rough == pytest.approx(exact, rel=0.1)

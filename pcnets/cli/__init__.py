@@ -54,5 +54,5 @@ def _help(names: Sequence[str]) -> str:
     lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...] [FILE ...]"]
     for name in names:
         lines += ["", f"{name}: {COMMANDS[name].run.__doc__}"]
-        lines += [f"  --{flag:<12}{FLAGS[flag][2]}" for flag in COMMANDS[name].flag_names]
+        lines += [f"  --{flag:<13}{FLAGS[flag][2]}" for flag in COMMANDS[name].flag_names]
     return "\n".join(lines)

@@ -8,7 +8,8 @@ from typing import Any
 from absl import flags
 
 import pcnets
-from pcnets import progress, storage
+from pcnets import progress
+from pcnets.cli import process
 from pcnets.cli.options import Command
 from pcnets.errors import UsageError
 
@@ -16,7 +17,7 @@ from pcnets.errors import UsageError
 def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Trains an experiment, or resumes it. This is the default command."""
     settings = dict(map(_setting, given.set))
-    _set_up_process()
+    process.set_up(distributed=given.distributed)
     run = pcnets.train(
         given.experiment,
         data_dir=given.data_dir,
@@ -32,7 +33,7 @@ def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Scores a trained model on a test split."""
-    _set_up_process()
+    process.set_up(distributed=given.distributed)
     predictor = pcnets.load(given.model)
     metrics = predictor.evaluate(
         given.data_dir,
@@ -53,7 +54,7 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
             return "{file}\t{label}\t{confidence:.1%}".format(**outcome)
         return "{file}\t{points:,} points\t{out}".format(**outcome)
 
-    _set_up_process()
+    process.set_up()
     predictor = pcnets.load(given.model)
     reading = predictor.reading(given.category, given.up_axis, given.columns)
     outcomes = predict_files(
@@ -69,7 +70,7 @@ def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
         lines = ("  {similarity:.3f}\t{file}".format(**match) for match in outcome["matches"])
         return "\n".join([outcome["file"], *lines])
 
-    _set_up_process()
+    process.set_up()
     predictor = pcnets.load(given.model)
     gallery = pcnets.Gallery(predictor, given.gallery, up_axis=given.up_axis, columns=given.columns)
     outcomes = gallery.search_files(files, given.top)
@@ -98,9 +99,11 @@ def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 COMMANDS = {
     "train": Command(
-        _train, "experiment data_dir workdir epochs batch_size seed init_from set json"
+        _train, "experiment data_dir workdir epochs batch_size seed init_from set distributed json"
     ),
-    "evaluate": Command(_evaluate, "model! data_dir votes num_points rotated task json"),
+    "evaluate": Command(
+        _evaluate, "model! data_dir votes num_points rotated task distributed json"
+    ),
     "predict": Command(
         _predict, "model! out category up_axis columns ply overwrite json", takes_files=True
     ),
@@ -119,15 +122,6 @@ def _setting(assignment: str) -> tuple[str, Any]:
         return path, tomllib.loads(f"it = {value}")["it"] if value[:1] in ("[", '"') else value
     except tomllib.TOMLDecodeError:
         raise UsageError(f"--set {path}: {value} is not valid TOML") from None
-
-
-def _set_up_process() -> None:
-    """The process is ours here, as it is not in the library."""
-    pcnets.keep_freed_memory()
-    import jax
-
-    jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def _print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:

@@ -31,6 +31,7 @@ FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
     "overwrite": (flags.DEFINE_bool, False, "Replaces other outputs, but never an input."),
     "gallery": (flags.DEFINE_string, None, "The folder of shapes to search."),
     "top": (flags.DEFINE_integer, 5, "How many matches to give (5)."),
+    "distributed": (flags.DEFINE_bool, False, "Joins the same command on other hosts."),
     "json": (flags.DEFINE_bool, False, "Prints the result as JSON."),
 }
 

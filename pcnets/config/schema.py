@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import pydantic
@@ -34,6 +34,7 @@ class TrainSettings:
     warmup: Fraction = 0.0
     weight_decay: Amount = 0.05
     max_gradient_norm: Positive = 1.0
+    precision: Literal["float32", "bfloat16"] = "float32"
     init_from: str | None = None
     checkpoint_minutes: Amount = 3.0
 

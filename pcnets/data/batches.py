@@ -65,17 +65,21 @@ class Batch(NamedTuple):
 
 
 def training_batch(
-    split: Any, items: Int[np.ndarray, " b"], size: int, settings: Any, seed: Seed
+    split: Any, items: Int[np.ndarray, " b"], rows: int | range, settings: Any, seed: Seed
 ) -> Batch:
-    """The items, filled up to `size`, each with its own draw of points."""
-    seeds = [(*seed, slot) for slot in range(len(items))]
-    clouds = map(split.draw, items.tolist(), [settings] * len(items), seeds)
-    return Batch.of(list(clouds), size, settings.num_points)
+    """Those rows, or so many, of the items and then filler. Each has its own draw of points."""
+    rows = range(rows) if isinstance(rows, int) else rows
+    clouds = [
+        split.draw(int(items[row]), settings, (*seed, row)) for row in rows if row < len(items)
+    ]
+    if clouds:
+        return Batch.of(clouds, len(rows), settings.num_points)
+    return jax.tree.map(np.zeros_like, training_batch(split, items[:1], len(rows), settings, seed))
 
 
 def evaluation_batch(
     split: Any, items: Int[np.ndarray, " b"], size: int, settings: Any, vote: int
 ) -> Batch:
-    """Likewise, but a shape's draw depends on the vote alone, and not on its place."""
+    """The items, filled up to `size`. A shape's draw depends on the vote alone, and not on its place."""
     clouds = [split.draw(item, settings, (vote,)) for item in items.tolist()]
     return Batch.of(clouds, size, settings.num_points)

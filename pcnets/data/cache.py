@@ -10,7 +10,7 @@ import numpy as np
 
 from pcnets import storage
 
-FORMAT = 2  # Raise it when the files here, or what readers and preprocessing put in them, change.
+FORMAT = 3  # Raise it when the files here, or what readers and preprocessing put in them, change.
 
 
 class Entry(NamedTuple):

@@ -5,19 +5,15 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
-from jax.sharding import AxisType, Mesh, PartitionSpec
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
 
 
 def all_devices() -> AbstractContextManager[Any]:
-    """Makes a mesh of all visible devices current, which `shard` and `replicate` need."""
+    """Makes the mesh of all devices current, so that each runs the CPU kernels on its own share."""
     return jax.set_mesh(_mesh())
-
-
-@functools.cache
-def _mesh() -> Mesh:
-    return jax.make_mesh((jax.device_count(),), ("batch",), axis_types=(AxisType.Auto,))
 
 
 def padded_size(batch_size: int) -> int:
@@ -25,9 +21,31 @@ def padded_size(batch_size: int) -> int:
     return batch_size + -batch_size % jax.device_count()
 
 
+def own_rows(size: int) -> range:
+    """Those of a batch that this host's devices hold."""
+    places = np.flatnonzero([each.process_index == jax.process_index() for each in _mesh().devices])
+    per_device = size // jax.device_count()
+    return range(places[0] * per_device, (places[-1] + 1) * per_device)
+
+
 def shard(batch: Tree) -> Tree:
-    return jax.device_put(batch, PartitionSpec("batch"))
+    """Puts together a batch from each host's `own_rows`."""
+    sharding = NamedSharding(_mesh(), PartitionSpec("batch"))
+    if jax.process_count() == 1:
+        return jax.device_put(batch, sharding)
+    return jax.make_array_from_process_local_data(sharding, batch)
 
 
 def replicate(state: Tree) -> Tree:
-    return jax.device_put(state, PartitionSpec())
+    return jax.device_put(state, NamedSharding(_mesh(), PartitionSpec()))
+
+
+def collect(results: Tree) -> Tree:
+    """Every host's rows, on each host."""
+    return jax.device_get(results if jax.process_count() == 1 else replicate(results))
+
+
+@functools.cache
+def _mesh() -> Mesh:
+    by_host = sorted(jax.devices(), key=lambda device: device.process_index)
+    return Mesh(np.array(by_host), ("batch",), axis_types=(AxisType.Auto,))

@@ -54,8 +54,7 @@ class Forward:
 
     @functools.cached_property
     def _on_devices(self) -> Any:
-        with devices.all_devices():
-            return devices.replicate(self.variables)
+        return devices.replicate(self.variables)
 
     def _start(self, batch: Batch, vote: int, turns: Turns | None) -> Any:
         data, (size, _, axes) = self.experiment.data, batch.points.shape
@@ -63,13 +62,15 @@ class Forward:
             own = _turn_of_vote(vote, len(self.votes), axes, data.orientation == "any")
             turns = np.broadcast_to(own if turns is None else own @ turns, (size, axes, axes))
         seed = np.uint32(vote) if len(self.votes) > 1 else None
+        rows = devices.own_rows(size)
+        share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, turns))
         with devices.all_devices():
-            arguments = self._on_devices, *devices.shard((batch, turns)), seed
+            arguments = self._on_devices, *devices.shard(share), seed
             return scores_of(self.model, self.experiment.task, data.normalization, *arguments)
 
 
 def _finished(tag: Tag, scores: Any) -> tuple[Tag, Any]:
-    scores = jax.device_get(scores)
+    scores = devices.collect(scores)
     if not all(np.isfinite(leaf.sum()) for leaf in jax.tree.leaves(scores)):
         raise UsageError("the model's scores are not finite, so its weights have diverged")
     return tag, scores

@@ -9,10 +9,12 @@ from pcnets.ops.dispatch import pure
 from pcnets.ops.interpolation import interpolate
 from pcnets.ops.kdtree import build_kdtree
 from pcnets.ops.neighbors import ball_query, nearest_neighbors
+from pcnets.ops.precision import bfloat16
 from pcnets.ops.sampling import canonical_order, farthest_point_sample
 
 __all__ = [
     "ball_query",
+    "bfloat16",
     "build_kdtree",
     "canonical_order",
     "farthest_point_sample",

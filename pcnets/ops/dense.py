@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pcnets.ops.cpu import dense as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.mlp import Layer, Statistics, batch_statistics, typical_of, unchanged
+from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 
 
@@ -164,6 +165,7 @@ def _product(
 
 
 def _by_axis(x: Array, kernels: Array, biases: Array, axes: Array) -> Float[Array, "b n columns"]:
+    x, kernels = lowered(x), lowered(kernels)
     if len(kernels) == 1:
         return x @ kernels[0] + biases[0]
     # Gathering a matrix for each row would move far more memory than applying them all.

@@ -11,6 +11,7 @@ from pcnets.ops.cpu import pooling as cpu
 from pcnets.ops.dense import Activations, dense, maximum
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.mlp import Layer, Statistics
+from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 
 Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
@@ -86,13 +87,16 @@ def _pool(
 ) -> Pooled:
     # The first layer is linear, so it is applied once for each point, not once for each slot.
     for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
-    per_point = jnp.matmul(points, for_offsets, precision="highest") + features @ for_features
+    per_point = jnp.matmul(points, for_offsets, precision="highest")
+    per_point += lowered(features) @ lowered(for_features)
     per_center = jnp.matmul(centers, for_offsets, precision="highest")
     grouped = per_point[:, None] if indices is None else gather(per_point, indices)
     x, used = grouped - per_center[:, :, None], []
     for depth, layer in enumerate(layers):
-        x, statistics = layer.activate(x @ layer.kernel if depth else x, weights)
+        products = (x @ lowered(layer.kernel)).astype(points.dtype) if depth else x
+        x, statistics = layer.activate(products, weights)
+        x = lowered(x)
         used.append(statistics)
-    pooled = x.max(axis=2, where=weights[..., None] > 0, initial=0)
+    pooled = x.max(axis=2, where=weights[..., None] > 0, initial=0).astype(points.dtype)
     # In jax 0.10 a maximum on the CPU passes over NaN, which would hide bad features.
     return jnp.where(jnp.isnan(x.sum(axis=(2, 3)))[..., None], jnp.nan, pooled), used

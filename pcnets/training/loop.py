@@ -15,6 +15,7 @@ from pcnets.config import Experiment
 from pcnets.data import Batch, Splits
 from pcnets.errors import UsageError
 from pcnets.inference import Predictor, devices
+from pcnets.training import hosts
 from pcnets.training.checkpoints import Checkpoints, Position
 from pcnets.training.folder import RunFolder
 from pcnets.training.own_model import check_outputs
@@ -22,6 +23,8 @@ from pcnets.training.recipe import epoch_order
 from pcnets.training.signals import Interrupted, deferred_signals
 from pcnets.training.step import Learner, State
 from pcnets.training.transfer import transferred
+
+_STEPS_TO_AGREE = 5  # Hosts must wait for each other to learn whether any wants to save.
 
 
 def fit(
@@ -66,7 +69,7 @@ class _Loop:
     def run(self) -> Predictor:
         position, epochs = self.position, self.epochs
         interval = 60 * self.experiment.train.checkpoint_minutes
-        first_step = position.step
+        first_step, patience = position.step, 1 if jax.process_count() == 1 else _STEPS_TO_AGREE
         with deferred_signals() as signals, self._bar() as self.bar:
             while position.step < self.learner.total_steps:
                 self.bar.set_description(f"Epoch {len(position.history) + 1}/{epochs}", False)
@@ -77,12 +80,16 @@ class _Loop:
                 self._collect(leave=1)  # The device works while the next batch is put together.
                 if position.step % self.epoch_steps == 0:
                     self._end_epoch()
-                elif time.monotonic() - self.saved_at > interval:
-                    self._save()
-                if signals:
-                    self._save()
-                    message = f"Stopped and saved at step {position.step}. Run it again to resume."
-                    raise Interrupted(signals[0], message)
+                if position.step % patience == 0:
+                    is_due = time.monotonic() - self.saved_at > interval
+                    signal, is_due = hosts.highest([signals[0] if signals else 0, is_due])
+                    if signal or is_due:
+                        self._save()
+                    if signal:
+                        message = (
+                            f"Stopped and saved at step {position.step}. Run it again to resume."
+                        )
+                        raise Interrupted(signal, message)
         return self._predictor(jax.device_get(self.best or self.state.variables))
 
     def _resume_or_start(self) -> tuple[State, dict[str, Any], Position]:
@@ -97,15 +104,20 @@ class _Loop:
             if init_from := self.experiment.train.init_from:
                 variables = transferred(state.variables, self.splits.train.classes, init_from)
                 state = state._replace(variables=devices.replicate(variables))
-        self.folder.write_history(position.history)
+        hosts.on_writer(lambda: self.folder.write_history(position.history))
         return state, best, position
 
     def _batch(self, step: int) -> Batch:
         recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
         items, size = self.order(epoch)[index], devices.padded_size(recipe.batch_size)
-        return data.training_batch(
-            self.splits.train, items, size, self.experiment.data, (recipe.seed, step)
+        own = data.training_batch(
+            self.splits.train,
+            items,
+            devices.own_rows(size),
+            self.experiment.data,
+            (recipe.seed, step),
         )
+        return devices.shard(own)
 
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
@@ -116,15 +128,16 @@ class _Loop:
 
     def _start_step(self) -> None:
         batch, number = self._batch(self.position.step), self.position.step
-        self.state, figures = self.learner.step(self.state, devices.shard(batch), np.int32(number))
-        self.running.append((number, int(batch.real.sum()), figures))
+        self.state, figures = self.learner.step(self.state, batch, np.int32(number))
+        epoch, index = divmod(number, self.epoch_steps)
+        self.running.append((number, len(self.order(epoch)[index]), figures))
         self.position.step += 1
 
     def _collect(self, leave: int = 0) -> None:
         """Waits for the steps that have been started, but the last `leave`, and counts them."""
         while len(self.running) > leave:
             number, clouds, figures = self.running.popleft()
-            figures = {name: float(value) for name, value in figures.items()}
+            figures = {name: float(value) for name, value in jax.device_get(figures).items()}
             if not math.isfinite(figures["loss"]):
                 raise UsageError(
                     f"the loss is not finite at step {number + 1}, so training has stopped without "
@@ -156,7 +169,7 @@ class _Loop:
         history.append({"epoch": len(history) + 1, **figures, "seconds": round(seconds, 2)})
         totals.clear()
         self._save()
-        self.folder.write_history(history, first_new=len(history) - 1)
+        hosts.on_writer(lambda: self.folder.write_history(history, first_new=len(history) - 1))
         summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         progress.say(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
 

@@ -1,5 +1,6 @@
 """A whole run: from an experiment's name to a scored model in a folder."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -9,9 +10,10 @@ from typing import Any
 import flax.linen as nn
 
 from pcnets import inference, progress, storage
-from pcnets.config import ExperimentLike, load_experiment
-from pcnets.data import Arrays, load_training
+from pcnets.config import Experiment, ExperimentLike, load_experiment
+from pcnets.data import Arrays, Splits, load_training
 from pcnets.models import OwnModelSettings
+from pcnets.training import hosts
 from pcnets.training.folder import RunFolder
 from pcnets.training.loop import fit
 from pcnets.training.recipe import completed
@@ -78,22 +80,37 @@ def train(
     loaded = load_experiment(experiment, {**(settings or {}), **given})
     folder = RunFolder(Path(workdir or Path("runs", loaded.name)).expanduser().absolute())
     # Mistakes are looked for before a long download or read, and not only after it.
-    folder.check(loaded)
-    if loaded.train.init_from and not folder.has_saved():
+    hosts.on_writer(lambda: folder.check(loaded))
+    if loaded.train.init_from and not hosts.on_writer(folder.has_saved):
         inference.load(loaded.train.init_from)
     splits = load_training(loaded.data, data)
     loaded = completed(loaded, splits)
+    hosts.check_same(
+        storage.digest(loaded.changed({"data.dir": None}), splits.fingerprint()),
+        "settings and data",
+    )
 
-    with folder.claimed(loaded, splits):
-        results = folder.results()
-        if results is None:
-            if not folder.model.exists():
-                inference.save(fit(loaded, splits, folder, model), folder.model)
-            predictor = inference.load(folder.path, model=model)
-            test = predictor.assess(splits.test)
-            storage.write_whole(folder.report, report(predictor, folder.history(), test))
-            folder.write_results(results := test.metrics)
-            progress.say(f"Wrote {folder.report}")
+    with contextlib.ExitStack() as claim:
+        hosts.on_writer(lambda: claim.enter_context(folder.claimed(loaded, splits)))
+        if hosts.on_writer(folder.results) is None:
+            _finish(loaded, splits, folder, model)
         else:
             progress.say(f"The run in {folder.path} has already finished.")
-        return Run(folder.path, results, folder.history(), model)
+        return Run(
+            folder.path, hosts.on_writer(folder.results), hosts.on_writer(folder.history), model
+        )
+
+
+def _finish(
+    experiment: Experiment, splits: Splits, folder: RunFolder, module: nn.Module | None
+) -> None:
+    if not hosts.on_writer(folder.model.exists):
+        trained = fit(experiment, splits, folder, module)
+        hosts.on_writer(lambda: inference.save(trained, folder.model))
+    predictor = inference.load(folder.path, model=module)
+    test = predictor.assess(splits.test)
+    hosts.on_writer(
+        lambda: storage.write_whole(folder.report, report(predictor, folder.history(), test))
+    )
+    hosts.on_writer(lambda: folder.write_results(test.metrics))
+    progress.say(f"Wrote {folder.report}")

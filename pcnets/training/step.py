@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int
 
+from pcnets import ops
 from pcnets.config import Experiment
 from pcnets.data import Batch
 
@@ -59,7 +60,8 @@ class Learner:
             return figures["loss"], (figures, statistics)
 
         params = state.variables["params"]
-        gradients, (figures, statistics) = jax.grad(objective, has_aux=True)(params)
+        with ops.bfloat16(self.experiment.train.precision == "bfloat16"):
+            gradients, (figures, statistics) = jax.grad(objective, has_aux=True)(params)
         updates, optimizer = self._optimizer().update(gradients, state.optimizer, params)
         variables = {
             **state.variables,

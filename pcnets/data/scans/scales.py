@@ -16,7 +16,6 @@ _SAMPLE_POINTS = 200_000
 _ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1
 
 _LEAST_RECALL = 0.975  # Of each class's points on average, if every voxel were labelled rightly.
-_LEAST_VOXELS = 1024  # In a typical file.
 _MOST_KEPT = 0.75  # With more voxels to a point than this, smaller ones gain nothing.
 _SMALLEST_CROP, LARGEST_CROP = 256, 4096
 
@@ -53,7 +52,7 @@ def chosen(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
 
 
 def _voxel_size(samples: Sequence[Sample]) -> float:
-    """The largest round size that blurs the labels little, and leaves each file its shape."""
+    """The largest round size that blurs the labels little, and leaves a typical file a crop."""
     extent = np.median(
         [np.ptp(np.quantile(each.points, [0.05, 0.95], axis=0), axis=0).max() for each in samples]
     )
@@ -79,6 +78,4 @@ def _is_fine(samples: Sequence[Sample], size: float) -> bool:
     classes = np.unique(np.concatenate(labels), return_inverse=True)[1]
     recalls = np.bincount(classes, np.concatenate(right)) / np.bincount(classes)
     is_sharp = not len(recalls) or recalls.mean() >= _LEAST_RECALL
-    return bool(
-        np.median(shares) >= _MOST_KEPT or (is_sharp and np.median(counts) >= _LEAST_VOXELS)
-    )
+    return bool(np.median(shares) >= _MOST_KEPT or (is_sharp and np.median(counts) >= LARGEST_CROP))

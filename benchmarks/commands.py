@@ -1,0 +1,106 @@
+"""Whole commands and files, as users meet them."""
+
+import atexit
+import itertools
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import pcnets
+from benchmarks import inputs
+from benchmarks.measure import Work
+
+_LAUNCH = sys.executable, str(Path(__file__).parents[1] / "launch.py")
+
+
+def read(points: int, _: str, suffix: str) -> Work:
+    rng, path = np.random.default_rng(0), _scratch() / f"scan{suffix}"
+    colors = dict(
+        zip(("red", "green", "blue"), rng.integers(0, 256, (3, points), np.uint8), strict=True)
+    )
+    pcnets.write(path, pcnets.Cloud(inputs.scan(None, points)[0].astype(float).round(3), colors))
+    return lambda: pcnets.read(path)
+
+
+def epoch(data_dir: str, _: str, experiment: str) -> Work:
+    """From one epoch's line to the next, so with its batches, its checkpoint and its log."""
+    flags = (
+        f"--experiment={experiment}",
+        f"--data_dir={data_dir}",
+        f"--workdir={_scratch()}",
+        "--epochs=99",
+    )
+    process = subprocess.Popen([*_LAUNCH, *flags], stderr=subprocess.PIPE, text=True)
+    atexit.register(process.kill)
+    lines = (line for line in process.stderr or () if "train_loss" in line)
+    return lambda: next(lines)
+
+
+def bare_epoch(data_dir: str, _: str, experiment: str) -> Work:
+    """As many steps, on one batch that is on the device already."""
+    pcnets.keep_freed_memory()
+    import jax
+
+    from pcnets import config, data
+    from pcnets.training.recipe import epoch_order
+    from pcnets.training.step import Learner
+
+    loaded = config.load_experiment(experiment, {"data.dir": data_dir})
+    splits = data.load_training(loaded.data)
+    order, size = epoch_order(loaded, splits, 0), loaded.train.batch_size
+    batch = jax.device_put(data.training_batch(splits.train, order[0], size, loaded.data, [0]))
+    learner = Learner(loaded, loaded.build_model(splits.train.classes), 99 * len(order))
+    state = learner.initial_state(batch)
+
+    def steps() -> None:
+        nonlocal state
+        for number in range(len(order)):
+            state = learner.step(state, batch, np.int32(number))[0]
+        jax.block_until_ready(state)
+
+    return steps
+
+
+def classify(files: int, _: str, model: str) -> Work:
+    """One process, on PLY files of different sizes."""
+    rng, folder = np.random.default_rng(0), _scratch()
+    for number in range(files):
+        pcnets.write(
+            folder / f"{number}.ply", pcnets.Cloud(rng.normal(size=(3000 - 2 * number, 3)))
+        )
+    return lambda: _predict(model, folder)
+
+
+def label(points: int, _: str, model: str) -> Work:
+    """One process, from LAS to LAS, on the run's own files laid side by side."""
+    from pcnets.config import CONFIG_FILE, load_experiment
+    from pcnets.io.folders import files_under
+
+    data_dir = Path(load_experiment(Path(model, CONFIG_FILE)).data.dir or "")
+    clouds = list(map(pcnets.read, itertools.islice(files_under(data_dir), 6)))
+    width = 1.05 * max(np.ptp(cloud.points[:, 0]) for cloud in clouds)
+    row = np.vstack(
+        [c.points - c.points.min(axis=0) + [width * i, 0, 0] for i, c in enumerate(clouds)]
+    )
+    fields = {
+        name: np.resize(np.concatenate([cloud.fields[name] for cloud in clouds]), points)
+        for name in clouds[0].fields
+    }
+    path = _scratch() / "scan.las"
+    pcnets.write(path, pcnets.Cloud(inputs.side_by_side(row, points), fields))
+    return lambda: _predict(model, path, f"--out={_scratch()}")
+
+
+def _predict(model: str, *arguments: object) -> None:
+    command = [*_LAUNCH, "predict", f"--model={model}", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

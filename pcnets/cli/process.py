@@ -1,0 +1,44 @@
+"""Settings for the whole process, which is ours on the command line as it is not in the library."""
+
+import os
+import sys
+
+import pcnets
+from pcnets import storage
+from pcnets.errors import UsageError
+
+_HOST_VARIABLES = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
+
+
+def set_up(*, distributed: bool = False) -> None:
+    pcnets.keep_freed_memory()
+    import jax
+
+    jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    if distributed:
+        _join_hosts()
+
+
+def _join_hosts() -> None:
+    import jax
+
+    jax.config.update("jax_enable_preemption_service", False)  # The training loop owns SIGTERM.
+    # Gloo writes its own messages to standard output, which is for results.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    address, count, number = map(os.environ.get, _HOST_VARIABLES)
+    try:
+        if not (address or count or number):
+            jax.distributed.initialize()
+            return
+        jax.distributed.initialize(
+            address,
+            int(count or ""),
+            int(number or ""),
+            cluster_detection_method="deactivate",
+            # By default it would listen on every interface.
+            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", address),
+        )
+    except ValueError as error:
+        raise UsageError(f"--distributed needs {', '.join(_HOST_VARIABLES)} ({error})") from None
