@@ -80,6 +80,6 @@ def training_batch(
 def evaluation_batch(
     split: Any, items: Int[np.ndarray, " b"], size: int, settings: Any, vote: int
 ) -> Batch:
-    """The items, filled up to `size`. A shape's draw depends on the vote alone, and not on its place."""
+    """The items, filled up to `size`. A shape's draw depends on the vote, and not on its place."""
     clouds = [split.draw(item, settings, (vote,)) for item in items.tolist()]
     return Batch.of(clouds, size, settings.num_points)

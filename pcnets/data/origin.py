@@ -11,7 +11,7 @@ from pcnets.data import in_memory, layouts, splitting
 from pcnets.data.datasets import DATASETS
 from pcnets.data.download import Download, as_folder
 from pcnets.data.settings import AnyDataSettings
-from pcnets.data.source import Example, Source, contents
+from pcnets.data.source import Example, InMemory, Source, contents
 from pcnets.errors import FileError, UsageError, blaming, listed
 
 Result = TypeVar("Result")
@@ -48,11 +48,13 @@ class Origin(contextlib.ExitStack):
         if not isinstance(source, Source):
             path = source.fetch() if isinstance(source, Download) else source
             source = layouts.find(self.enter_context(as_folder(path)), self.dataset.layouts)
-        if not self.is_users or source.files.get("test"):
+        if self._trained_on is None and self.settings.validation and source.files.get("val"):
+            raise UsageError("the data has its own val split, so data.validation must be 0")
+        if not self.is_users:
             return source
         if self._trained_on is not None:
-            return splitting.unseen(source, self._trained_on)
-        return splitting.held_out(source, "test", self.settings.test)
+            return splitting.for_scoring(source, self._trained_on)
+        return splitting.for_training(source, self.settings.test, self.settings.validation)
 
     def identity(self, split: str) -> object:
         """For cache keys: changes with the split's files, and with how they are read."""
@@ -60,6 +62,7 @@ class Origin(contextlib.ExitStack):
         if self.is_users:
             items = self.source.files.get(split, [])
             classes = self.source.class_of and list(map(self.source.class_of, items))
+            classes = classes or [item.labels for item in items if isinstance(item, InMemory)]
             files = settings.dir, list(map(self.source.name, items)), classes, contents(items)
         elif isinstance(place, Download):
             files = list(place.checksums.values())

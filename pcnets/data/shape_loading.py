@@ -21,11 +21,9 @@ _LEAST_SIZE_SCALE = 0.05  # Or shapes of one size would be told apart by the noi
 
 def load_training(origin: Origin, settings: DataSettings) -> Splits:
     train, test, validation = _load(origin, settings, "train", "test", "val")
-    if validation and settings.validation:
-        raise UsageError("the data has its own val split, so data.validation must be 0")
     if validation and (missing := sorted(set(train.classes) - set(validation.classes))):
         progress.say(f"The val split, which chooses the epoch, lacks {', '.join(missing)}.")
-    if settings.validation:
+    if settings.validation and not validation:
         train, validation = _hold_out(train, settings.validation)
     if settings.keep_size and None in (settings.feature_means, settings.feature_scales):
         sizes = [log_size(shape.draw(256, [0]).points) for shape in train.items]

@@ -1,13 +1,10 @@
 """What a data set tells the rest of the library, whatever its layout."""
 
 import dataclasses
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-
-import numpy as np
 
 from pcnets import io, storage
 from pcnets.io import Cloud
@@ -28,7 +25,9 @@ class InMemory:
     """Stands for a file."""
 
     name: str
+    content: str  # As `contents` gives it.
     example: Example
+    labels: str = ""  # A key for those of its points.
 
     def __str__(self) -> str:
         return self.name
@@ -76,17 +75,10 @@ def contents(items: Sequence[Item]) -> list[str]:
     """A key for each item, which follows what it holds and not where it lies."""
     paths = [item for item in items if isinstance(item, Path)]
     if len(paths) < len(items) or not paths:
-        return [_digest(item.example.cloud) for item in items if isinstance(item, InMemory)]
+        return [item.content for item in items if isinstance(item, InMemory)]
     # A file that cannot be opened is reported when it is read, with the other bad ones.
     is_open = {path: os.access(path, os.R_OK) for path in paths}
     key = storage.digest(*(is_open[path] and storage.identity(path) for path in paths))
     return storage.cached_json(
         "digests", key, lambda: [storage.content_digest(p) if is_open[p] else "" for p in paths]
     )
-
-
-def _digest(cloud: Cloud) -> str:
-    content = hashlib.sha256(repr(list(cloud.fields)).encode())
-    for array in (cloud.points, *cloud.fields.values(), [] if cloud.faces is None else cloud.faces):
-        content.update(np.asarray(array).tobytes())
-    return content.hexdigest()[:16]

@@ -2,19 +2,45 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
 from pcnets import progress
 from pcnets.data.source import Item, Source, contents
 from pcnets.errors import UsageError
 
 
-def held_out(source: Source, split: str, share: float) -> Source:
+def for_training(source: Source, test: float, validation: float) -> Source:
+    """With all the splits that are asked for, and no file in two of them."""
+    files, later = dict(source.files), set()
+    for split in ("test", "val", "train"):
+        files[split] = _without(
+            files.get(split, []), later, f"{split} files that are scored on too"
+        )
+        later.update(contents(files[split]))
+    source = dataclasses.replace(
+        source, files={split: items for split, items in files.items() if items}
+    )
+    if not files["train"]:
+        raise UsageError("there is no file to train on, but for those that are scored on")
+    if not files["test"]:
+        source = _held_out(source, "test", test)
+    return _held_out(source, "val", validation) if validation and not files["val"] else source
+
+
+def for_scoring(source: Source, trained_on: Collection[str]) -> Source:
+    """The test split, or without one all the files, but for those that a model was trained on."""
+    items = source.files.get("test") or [item for items in source.files.values() for item in items]
+    test = _without(items, trained_on, "files that the model was trained on")
+    return dataclasses.replace(source, files={"test": test})
+
+
+def _held_out(source: Source, split: str, share: float) -> Source:
     """Moves a share of each class from training to `split`. Tiny classes stay in training.
 
     Files are drawn by the hash of their bytes, so copies stay together and names do not matter.
     """
     items = source.files.get("train", [])
-    keys, by_class = contents(items), {}
+    keys, by_class = _kinship(items), {}
     for item, key in zip(items, keys, strict=True):
         by_class.setdefault(source.class_of and source.class_of(item), set()).add(key)
     held = set()
@@ -34,13 +60,23 @@ def held_out(source: Source, split: str, share: float) -> Source:
     return dataclasses.replace(source, files={**source.files, **files})
 
 
-def unseen(source: Source, trained_on: Collection[str]) -> Source:
-    """Makes a test split of the files that a model has not been trained on."""
-    items = source.files.get("train", [])
-    test = _chosen(items, (key not in trained_on for key in contents(items)))
-    if len(test) < len(items):
-        progress.say(f"Left out {len(items) - len(test):,} files that the model was trained on.")
-    return dataclasses.replace(source, files={"test": test})
+def _without(items: Sequence[Item], keys: Collection[str], description: str) -> list[Item]:
+    kept = _chosen(items, (not key or key not in keys for key in contents(items)))
+    if len(kept) < len(items):
+        progress.say(f"Left out {len(items) - len(kept):,} {description}.")
+    return kept
+
+
+def _kinship(items: Sequence[Item]) -> list[str]:
+    """A key for each, which its copies and the same name in other formats share."""
+    keys, stems = (
+        contents(items),
+        [item.with_suffix("") if isinstance(item, Path) else item.name for item in items],
+    )
+    least: dict[object, str] = {}
+    for stem, key in sorted(zip(stems, keys, strict=True), key=lambda pair: pair[1]):
+        least[stem] = least[key] = min(least.get(stem, key), least.get(key, key))
+    return [least[key] for key in keys]
 
 
 def _chosen(items: Sequence[Item], wanted: Iterable[bool]) -> list[Item]:

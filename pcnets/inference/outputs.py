@@ -3,7 +3,6 @@
 import csv
 import functools
 import io as stdlib_io
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,17 +16,17 @@ from pcnets import io, storage
 from pcnets.errors import UsageError, blaming
 from pcnets.inference import model_file
 from pcnets.inference.inputs import Input, find_inputs
-from pcnets.inference.predicting import Reading
+from pcnets.inference.predicting import Reading, raising
 from pcnets.inference.predictor import Predictor
 from pcnets.inference.results import Segmentation
 from pcnets.io import formats, tables
+from pcnets.io.folders import LEDGER, prediction_record, record_path
 from pcnets.plot.colors import colors_of
 
 Outcome = dict[str, Any] | UsageError
 
 DEFAULT_FOLDER = "predictions"
 _TABLE = "predictions.csv"
-_LEDGER = ".pcnets"
 _KEEP_THEIR_FORMAT = {".ply", ".pcd", ".las", ".laz", ".npy", ".npz"}
 
 
@@ -45,7 +44,9 @@ def predict_files(
     if is_classifier and as_ply:
         raise UsageError("--ply is for models that label points")
     folder = Path(out or DEFAULT_FOLDER).expanduser()
-    inputs = find_inputs(paths, is_wanted=lambda path: not _Ledger.knows(path))
+    if folder.is_file() or (folder.suffix.lower() in io.FORMATS and not folder.is_dir()):
+        raise UsageError(f"--out is the folder to write into, and not a file such as {folder}")
+    inputs = find_inputs(paths)
     if is_classifier:
         ledger = _Ledger(folder, inputs, overwrite) if out else None
         yield from _classified(predictor, inputs, reading, ledger)
@@ -62,24 +63,19 @@ class _Ledger:
         self.folder, self._overwrite = folder, overwrite
         self._inputs = {each.path.resolve() for each in inputs}
 
-    @staticmethod
-    def knows(path: Path) -> bool:
-        return _record_of(path).exists()
-
     def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
         """The record, if the same command made the file. Raises if it is not ours to replace."""
         if target.resolve() in self._inputs:
             raise UsageError(f"its output would replace the input {target}; choose another --out")
         if not target.exists():
             return None
-        record = json.loads(_record_of(target).read_text()) if self.knows(target) else {}
-        is_ours = record.get("content") == storage.content_digest(target)
-        if is_ours and record["recipe"] == recipe:
+        record = prediction_record(target)
+        if record and record["recipe"] == recipe:
             return record
         if not self._overwrite:
             whose = (
                 "is from another model, input or setting"
-                if is_ours
+                if record
                 else "was not made by this command"
             )
             raise UsageError(f"{target} {whose}; choose another --out, or add --overwrite")
@@ -87,8 +83,8 @@ class _Ledger:
 
     def write(self, target: Path, recipe: str, fill: Any, **facts: Any) -> None:
         """The record comes first, so that no crash leaves an output without one."""
-        _record_of(target).parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(target.parent / _LEDGER / "lock"):
+        record_path(target).parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(target.parent / LEDGER / "lock"):
             if self.finished(target, recipe):  # Another process was quicker.
                 return
             with storage.whole_file(target) as file:
@@ -96,12 +92,8 @@ class _Ledger:
                 file.flush()
                 content = storage.content_digest(Path(file.name))
                 storage.write_json(
-                    _record_of(target), {"recipe": recipe, "content": content, **facts}
+                    record_path(target), {"recipe": recipe, "content": content, **facts}
                 )
-
-
-def _record_of(path: Path) -> Path:
-    return path.parent / _LEDGER / f"{storage.digest(path.name)}.json"
 
 
 def _classified(
@@ -135,16 +127,16 @@ def _segmented(
         target = ledger.folder / name
         try:
             with blaming(each.path):
-                recipe = storage.digest(
-                    model, reading.category, as_ply, storage.content_digest(each.path)
-                )
+                content = storage.content_digest(each.path)
+                recipe = storage.digest(model, reading.category, as_ply, content)
                 record = ledger.finished(target, recipe)
-                if record is None:
-                    (result,) = predictor.predict_each([each.path], reading)
-                    if isinstance(result, UsageError):
-                        raise result
-                    record = {"points": len(result.labels)}
-                    fill = functools.partial(_write, each.path, target, result, as_ply)
+            if record is None:
+                (result,) = raising(predictor.predict_each([each.path], reading))
+                record = {"points": len(result.labels)}
+                fill = functools.partial(
+                    _write, each.path, target, result, as_ply, reading.settings.columns
+                )
+                with blaming(target):
                     ledger.write(target, recipe, fill, **record)
             yield {"file": str(each.path), "points": record["points"], "out": str(target)}
         except UsageError as error:
@@ -169,11 +161,18 @@ def _output_names(inputs: Sequence[Input], as_ply: bool) -> list[Path]:
     ]
 
 
-def _write(source: Path, target: Path, result: Segmentation, as_ply: bool, file: BinaryIO) -> None:
+def _write(
+    source: Path,
+    target: Path,
+    result: Segmentation,
+    as_ply: bool,
+    columns: io.Columns,
+    file: BinaryIO,
+) -> None:
     is_las = target.suffix.lower() in (".las", ".laz")
     new = {"classification" if is_las else "label": result.labels, "confidence": result.confidence}
     if _is_table(target):
-        tables.append_columns(source, file, new)
+        tables.append_columns(source, file, new, columns)
         return
     if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
         colors = np.round(colors_of(result.labels, result.ids) * 255).astype(np.uint8)

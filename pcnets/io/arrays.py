@@ -1,6 +1,7 @@
 """Bare arrays: NumPy's files, and KITTI's."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,10 +12,7 @@ from pcnets.io import names
 from pcnets.io.cloud import NAME_THE_COLUMNS, Cloud, Columns
 
 _POINT_KEYS = [(key,) for key in ("points", "xyz", "pos", "coord", "coords", "vertices", "arr_0")]
-_TRIPLES = {
-    **dict.fromkeys(("normal", "normals"), names.NORMALS[0]),
-    **dict.fromkeys(("color", "colors", "colour", "colours", "rgb"), names.COLORS[0]),
-}
+_SAMPLED_VALUES, _CLEAR_CONTRAST = 1 << 18, 15
 _LIDAR = "x", "y", "z", "intensity", "ring"
 
 
@@ -36,29 +34,24 @@ def read_npz(path: Path, columns: Columns) -> Cloud:
     else:
         raise UsageError(f"has no array named points, nor x, y and z, among: {', '.join(arrays)}")
     fields = dict(cloud.fields)
-    for name, array in arrays.items():
-        if (
-            array.shape == (len(cloud.points), 3)
-            and name.lower() in _TRIPLES
-            and not names.find(arrays, [_TRIPLES[name.lower()]])
-        ):
-            fields.update(zip(_TRIPLES[name.lower()], array.T, strict=True))
-        elif array.shape[:1] == cloud.points.shape[:1]:
-            fields[name] = array.ravel() if array.size == len(array) else array
+    fields |= {
+        name: array for name, array in arrays.items() if array.shape[:1] == cloud.points.shape[:1]
+    }
     return dataclasses.replace(cloud, fields=fields, faces=faces)
 
 
 def read_bin(path: Path, columns: Columns) -> Cloud:
-    """Rows of float32 with no header. KITTI's have four columns, nuScenes' five, and some three."""
+    """Rows of float32 with no header. KITTI's have four columns, and nuScenes' five."""
     if path.stat().st_size % 4:
         raise UsageError("is cut short, or does not hold float32 numbers")
     values = np.fromfile(path, "<f4")
     if np.any(np.abs(values[np.isfinite(values)]) > 1e9) or _is_text(values):
         raise UsageError("does not hold float32 coordinates")
-    width = len(columns) if columns else _width(values)
+    width = _width(values) if columns is None else _named_width(values, columns)
     if len(values) % width:
         raise UsageError(f"is cut short, or has not {width} columns. {NAME_THE_COLUMNS}")
-    return Cloud.from_columns(list(values.reshape(-1, width).T), columns or _LIDAR[:width])
+    usual = _LIDAR[:width] if width <= len(_LIDAR) else None
+    return Cloud.from_columns(list(values.reshape(-1, width).T), columns or usual)
 
 
 def write_npy(file: BinaryIO, cloud: Cloud) -> None:
@@ -82,14 +75,34 @@ def write_bin(file: BinaryIO, cloud: Cloud) -> None:
 
 
 def _width(values: np.ndarray) -> int:
-    """Coordinates around a sensor have both signs, and the columns after them are not negative."""
+    """The one at which the columns differ most from each other, as coordinates and intensity do."""
+    sample = np.nan_to_num(values[:_SAMPLED_VALUES], posinf=0, neginf=0)
 
-    def fits(width: int) -> bool:
-        return not (values[: len(values) // width * width].reshape(-1, width)[:, 3:] < 0).any()
+    def contrast(width: int) -> float:
+        table = sample[: len(sample) // width * width].reshape(-1, width)
+        table = np.stack([np.arcsinh(table), np.log(np.abs(table) + 1e-3)])
+        between, within = table.mean(axis=1).var(axis=1, ddof=1), table.var(axis=1).mean(axis=1)
+        return (len(table[0]) * between / (within + 1e-12)).max()
 
-    if (values < 0).any() and len(values) >= 200:
-        return next(filter(fits, (4, 5, 3)))
-    return next((width for width in (4, 3, 5) if len(values) % width == 0), 4)
+    fitting = [width for width in (4, 3) if len(values) % width == 0]
+    if len(values) < 100:
+        return (*fitting, 4)[0]
+    if contrast(best := max(range(3, 9), key=contrast)) > _CLEAR_CONTRAST:
+        return best
+    if len(fitting) == 1 or (3 in fitting and (sample[3::4] < 0).any()):
+        return fitting[-1]
+    raise UsageError(f"does not show how many columns it has. {NAME_THE_COLUMNS}")
+
+
+def _named_width(values: np.ndarray, columns: Sequence[str]) -> int:
+    """A file to label lacks the column of whole numbers that training had."""
+    for place, name in enumerate(columns):
+        if names.plain(name) in names.LABELS:
+            has_labels = (
+                len(values) % len(columns) == 0 and not (values[place :: len(columns)] % 1).any()
+            )
+            return len(columns) - (not has_labels)
+    return len(columns)
 
 
 def _is_text(values: np.ndarray) -> bool:

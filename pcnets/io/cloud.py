@@ -34,7 +34,7 @@ class Cloud:
 
     def __post_init__(self) -> None:
         points, faces = np.asarray(self.points, np.float64), self.faces
-        fields = {name: np.asarray(values) for name, values in self.fields.items()}
+        fields = _by_column({name: np.asarray(values) for name, values in self.fields.items()})
         if points.ndim != 2 or points.shape[1] not in (2, 3):
             raise UsageError(f"points must have shape (points, 3), got {points.shape}")
         if short := [name for name, values in fields.items() if len(values) != len(points)]:
@@ -62,13 +62,7 @@ class Cloud:
     @classmethod
     def from_columns(cls, table: Sequence[np.ndarray], columns: Columns = None) -> "Cloud":
         """Takes x, y and z, then normals if the next three have unit length, unless told names."""
-        if columns is None:
-            columns = ["x", "y", "z", *(names.NORMALS[0] if _are_normals(table[3:6]) else ())]
-            columns += [f"column_{place + 1}" for place in range(len(columns), len(table))]
-        if len(columns) == len(table) + 1:  # A file to label lacks the column that training had.
-            columns = [name for name in columns if names.plain(name) not in names.LABELS]
-        if len(columns) != len(table) or len(set(columns)) < len(columns):
-            raise UsageError(f"has {len(table)} columns, but they are named {', '.join(columns)}")
+        columns = names_for(len(table), columns, has_normals=_are_normals(table[3:6]))
         return cls.from_fields(dict(zip(columns, table, strict=True)))
 
     @classmethod
@@ -92,22 +86,20 @@ class Cloud:
     @property
     def colors(self) -> Float32[np.ndarray, "n 3"] | None:
         """Red, green and blue from 0 to 1."""
-        if packed := names.find(self.fields, [("rgb",), ("rgba",)]):
-            values = self.fields[packed[0]]  # PCL puts three bytes in the bits of one number.
-            is_whole = (
-                values.dtype != np.float32 and ((values % 1 == 0) & (abs(values) < 2**32)).all()
-            )
-            bits = (
-                values.astype(np.int64) if is_whole else values.astype(np.float32).view(np.uint32)
-            )
-            return (bits[:, None] >> np.array([16, 8, 0]) & 255).astype(np.float32) / 255
         found = names.find(self.fields, names.COLORS)
         if found is None:
-            return None
+            packed = [
+                self.fields[name] for name in names.find(self.fields, names.PACKED_COLORS) or ()
+            ]
+            return (
+                _unpacked(packed[0])
+                if packed and packed[0].dtype.kind in "fiu" and packed[0].ndim == 1
+                else None
+            )
         colors = _numbers(self.fields, found, np.float32)
         highest = np.fmax.reduce(colors, axis=None, initial=0)
         # By range, since many LAS files have 8 bits in their 16.
-        is_unit = highest <= 1 and self.fields[found[0]].dtype.kind == "f"
+        is_unit = highest < 1.1 and self.fields[found[0]].dtype.kind == "f"
         return colors / (1 if is_unit else 255 if highest <= 255 else 65535)
 
     @property
@@ -163,6 +155,18 @@ class Cloud:
         return any(field.startswith("column_") for field in self.fields)
 
 
+def names_for(width: int, columns: Columns, *, has_normals: bool = False) -> list[str]:
+    """Of a table that has none of its own."""
+    if columns is None:
+        columns = names.WITH_NORMALS if has_normals else names.COORDINATES[0]
+        return [*columns, *(f"column_{place + 1}" for place in range(len(columns), width))]
+    if len(columns) == width + 1:  # A file to label lacks the column that training had.
+        columns = [name for name in columns if names.plain(name) not in names.LABELS]
+    if len(columns) != width or len(set(columns)) < width:
+        raise UsageError(f"has {width} columns, but they are named {', '.join(columns)}")
+    return list(columns)
+
+
 def displaced(old: Sequence[str], new: Sequence[str]) -> list[str]:
     """The old names, out of the way of the new ones."""
     taken = set(map(names.plain, new))
@@ -170,6 +174,25 @@ def displaced(old: Sequence[str], new: Sequence[str]) -> list[str]:
         names.unused(f"original_{name}", old) if names.plain(name) in taken else name
         for name in old
     ]
+
+
+def _by_column(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Colors and normals that come as one array, as the columns that files have."""
+    columns = {}
+    for name, values in fields.items():
+        triple = names.TRIPLES.get(name.lower())
+        if triple and values.shape[1:] == (3,) and not names.find(fields, [triple]):
+            columns.update(zip(triple, values.T, strict=True))
+        else:
+            columns[name] = values.ravel() if values.shape[1:] == (1,) else values
+    return columns
+
+
+def _unpacked(values: np.ndarray) -> Float32[np.ndarray, "n 3"]:
+    """PCL puts a color's three bytes in the bits of one number."""
+    is_whole = values.dtype != np.float32 and ((values % 1 == 0) & (abs(values) < 2**32)).all()
+    bits = values.astype(np.int64) if is_whole else values.astype(np.float32).view(np.uint32)
+    return (bits[:, None] >> np.array([16, 8, 0]) & 255).astype(np.float32) / 255
 
 
 def _numbers(

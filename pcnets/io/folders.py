@@ -1,14 +1,21 @@
 """The files in a folder that are meant as clouds."""
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+from pcnets import storage
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 _COMPANIONS = {
     ".md", ".mtl", ".png", ".jpg", ".jpeg", ".pdf", ".html", ".json", ".toml", ".yaml", ".yml",
     ".xml", ".prj", ".lax", ".py", ".ipynb",
 }  # fmt: skip
-_NOTICES = {"readme", "license", "licence", "copying"}
+_NOTICES = {"readme", "license", "licence", "copying", "notes", "info", "metadata", "classes"}
+
+LEDGER = ".pcnets"  # Beside predictions, with a record of each.
+RUN_FILE = "run.json"
 
 
 def visible(paths: Iterable[Path]) -> list[Path]:
@@ -21,10 +28,23 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """All but the pictures, notes and side files that lie beside clouds."""
+    """All but runs, and the pictures, notes and side files that lie beside clouds."""
     for path in visible(folder.iterdir()):
         if path.is_dir():
-            if not folder.resolve().is_relative_to(path.resolve()):  # A link may lead back up.
+            leads_back_up = folder.resolve().is_relative_to(path.resolve())
+            if not leads_back_up and not (path / RUN_FILE).exists():
                 yield from files_under(path)
         elif path.suffix.lower() not in _COMPANIONS and path.stem.lower() not in _NOTICES:
             yield path
+
+
+def record_path(path: Path) -> Path:
+    return path.parent / LEDGER / f"{storage.digest(path.name)}.json"
+
+
+def prediction_record(path: Path) -> dict[str, Any] | None:
+    """What a file was made from, if it is a prediction that no one has changed since."""
+    if not record_path(path).exists():
+        return None
+    record = json.loads(record_path(path).read_text())
+    return record if record["content"] == storage.content_digest(path) else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pcnets import progress, storage
 from pcnets.errors import UsageError, blaming
@@ -51,6 +52,9 @@ FORMATS = {
 }
 
 
+_IN_FLOAT32 = ".stl", ".glb", ".bin"
+
+
 def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
     """Reads a cloud or a mesh, in the format that its extension names.
 
@@ -63,6 +67,7 @@ def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
         UsageError: Names the file and what is wrong with it.
     """
     path = Path(path).expanduser()
+    columns = columns.split(",") if isinstance(columns, str) else columns
     with blaming(path):
         if not path.stat().st_size:
             raise UsageError("is empty")
@@ -82,19 +87,29 @@ def as_cloud(given: Any, columns: Columns = None) -> Cloud:
     return Cloud.from_array(array, None if array.shape[1:] == (3,) else columns)
 
 
-def write(path: str | os.PathLike[str], cloud: Cloud, *, overwrite: bool = False) -> None:
+def write(
+    path: str | os.PathLike[str], cloud: Cloud | ArrayLike, *, overwrite: bool = False
+) -> None:
     """Writes a cloud whole or not at all, and names any field that the format cannot hold."""
     path = Path(path).expanduser()
     with blaming(path):
         if path.exists() and not overwrite:
             raise UsageError("exists; pass overwrite=True to replace it")
         with storage.whole_file(path) as file:
-            write_to(file, path, cloud)
+            write_to(file, path, as_cloud(cloud))
 
 
 def write_to(file: BinaryIO, path: Path, cloud: Cloud) -> None:
     """Writes to an open file, in the format that `path` names."""
     chosen, fields = format_of(path), cloud.fields
+    if path.suffix.lower() in _IN_FLOAT32:
+        points = cloud.points[np.isfinite(cloud.points).all(axis=1)]
+        if (
+            np.abs(points.astype(np.float32) - points).max()
+            > 1e-4 * np.ptp(points, axis=0).max()
+            > 0
+        ):
+            raise UsageError("holds float32, which would blur points so far from the origin")
     kept = {
         "all": list(fields),
         "numbers": [name for name in fields if fields[name].dtype.kind in "fiub"],

@@ -46,10 +46,16 @@ def write_las(file: BinaryIO, cloud: Cloud, *, compress: bool) -> None:
         header = copy.deepcopy(cloud.header)
         for records in filter(None, (header.vlrs, header.evlrs)):  # An index of the old bytes.
             records[:] = [record for record in records if record.user_id != "copc"]
+        extra = header.point_format.extra_dimension_names
+        if moved := [name for name in extra if name not in fields or f"original_{name}" in fields]:
+            header.remove_extra_dims(moved)
     else:
         header, colors = _new_header(cloud), cloud.colors
+        for standard in set(header.point_format.dimension_names) - {*fields, *_COORDINATES}:
+            for name in names.find(fields, [[standard]]) or ():
+                fields[standard] = fields.pop(name)
         if colors is not None:
-            for name in names.find(fields, [*names.COLORS, ("rgb",), ("rgba",)]) or ():
+            for name in names.find(fields, [*names.COLORS, *names.PACKED_COLORS]) or ():
                 del fields[name]
             fields.update(zip(names.COLORS[0], np.round(colors.T * 65535), strict=True))
 

@@ -26,6 +26,11 @@ COLORS = [
     ("rf", "gf", "bf"),
     ("diffusered", "diffusegreen", "diffuseblue"),
 ]
+PACKED_COLORS = [("rgb",), ("rgba",)]
+TRIPLES = {
+    **dict.fromkeys(("normal", "normals"), NORMALS[0]),
+    **dict.fromkeys(("color", "colors", "colour", "colours", "rgb"), COLORS[0]),
+}
 INTENSITY = [("intensity",), ("reflectance",), ("reflectivity",), ("remission",)]
 LABELS = {"label", "labels", "class", "classification", "semantic", "segment", "seg"}
 
@@ -53,6 +58,12 @@ def find(names: Iterable[str], spellings: Sequence[Sequence[str]]) -> list[str] 
                 raise UsageError(f"has columns that mean the same: {' and '.join(twins)}")
             return [each[0] for each in found]
     return None
+
+
+def is_known(name: str) -> bool:
+    """Whether a column is one of those above."""
+    groups = COORDINATES, NORMALS, COLORS, INTENSITY, [LABELS]
+    return any(plain(name) in spelling for group in groups for spelling in group)
 
 
 def unused(name: str, taken: Iterable[str]) -> str:

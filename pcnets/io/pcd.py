@@ -66,9 +66,8 @@ def _from_text(lines: Iterator[text.Line], stated: np.dtype) -> dict[str, np.nda
     """pypcd4 would round map coordinates to float32, and stop at a doubled space."""
     columns = stated.names or ()
     table = text.numbers(lines, [(name, np.float64) for name in columns])
-    return {
-        name: table[name].astype(stated[name])
-        if names.plain(name) in ("rgb", "rgba")
-        else records.narrowed(table[name], stated[name])
-        for name in columns
-    }
+    fields = {name: records.narrowed(table[name], stated[name]) for name in columns}
+    for name in names.find(columns, names.PACKED_COLORS) or ():
+        is_opaque_integer = ((table[name] >= 0xFF000000) & (table[name] < 2**32)).all()
+        fields[name] = table[name].astype(np.uint32 if is_opaque_integer else stated[name])
+    return fields

@@ -31,7 +31,8 @@ class Layout:
         is_text: For each column.
         first_row: The number of the line where the points begin.
         header: The line that names the columns, if one does.
-        names: Those names.
+        names: Those names, unless it only numbers them.
+        has_index: Whether it leaves the first column, of row numbers, without a name.
         count: The number of points, if a line states it.
     """
 
@@ -41,6 +42,7 @@ class Layout:
     first_row: int
     header: Line | None
     names: Sequence[str] | None
+    has_index: bool
     count: int | None
 
 
@@ -52,20 +54,24 @@ def layout_of(head: Sequence[Line]) -> Layout:
     if not rows:
         example = f" Line {lines[-1][0]} is {lines[-1][1]!r:.80}." if lines else ""
         raise UsageError(f"holds no rows of at least three numbers.{example}")
-    if _is_numbered_header(list(rows.values())):
-        del rows[min(rows)]
+    numbered = min(rows) if _is_numbered_header(list(rows.values())) else None
+    rows.pop(numbered or 0, None)
 
     columns = list(zip(*rows.values(), strict=True))
     before = [line for line in head if line[0] < min(rows)]
     header, titles = _header(before, separator, len(columns))
+    if numbered:
+        header, titles = (numbered, dict(before)[numbered]), None
+    has_index = bool(header) and cells(header[1], separator)[0] == ""
     while len(columns) > 3 and not any(columns[-1]) and not (titles and titles[len(columns) - 1]):
         columns.pop()  # Lines end with a separator.
-    damaged = [
+    incomplete = [
         number
         for number, line in before
-        if number > (header[0] if header else 0) and _is_damaged_row(line, separator, len(columns))
+        if number > (header[0] if header else 0)
+        and _is_incomplete_row(line, separator, len(columns), has_index)
     ]
-    counts = [line.strip(' ,;|\t"') for _, line in before]
+    counts = [line.strip(' ,;|\t"') for number, line in before if number not in incomplete]
     counts = [int(count) for count in counts if count.isdecimal()]
     is_text = [2 * sum(map(_is_value, column)) < len(column) for column in columns]
     values = [
@@ -76,9 +82,10 @@ def layout_of(head: Sequence[Line]) -> Layout:
         separator,
         commas > points if commas or points else None,
         is_text,
-        min([*damaged, *rows]),
+        min([*incomplete, *rows]),
         header,
         titles and _distinct(titles[: len(columns)]),
+        has_index,
         counts[-1] if counts else None,
     )
 
@@ -138,9 +145,7 @@ def _header(
                         f"line {number} names {len(titles)} columns, but rows have {width}"
                     )
         titles = cells(line, separator)
-        if titles == ["", *map(str, range(width - 1))]:  # pandas, with its index.
-            return (number, line), ["", "x", "y", "z", *[""] * (width - 4)]
-        is_full = len(titles) == width > 3 and sum(map(bool, titles)) >= 3
+        is_full = len(titles) == width >= (3 if separator else 4) and sum(map(bool, titles)) >= 3
         if is_full and not is_comment(line) and not any(map(_is_number, titles)):
             other = (number, line), titles
     return other
@@ -155,17 +160,19 @@ def _decimal_mark(cell: str) -> str:
 def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
     """pandas names the columns of an array 0, 1, 2."""
     titles = rows[0][1:] if rows[0][0] == "" else rows[0]
-    has_fractions = len(rows) > 1 and any("." in cell or "," in cell for cell in rows[1])
-    return has_fractions and titles == list(map(str, range(len(titles))))
+    has_fractions = any("." in cell or "," in cell for row in rows[1:] for cell in row)
+    return (has_fractions or (len(rows) > 1 and rows[0][0] == "")) and titles == list(
+        map(str, range(len(titles)))
+    )
 
 
-def _is_damaged_row(line: str, separator: str | None, width: int) -> bool:
-    """Such a line must be reported, and not passed over as a title."""
+def _is_incomplete_row(line: str, separator: str | None, width: int, has_index: bool) -> bool:
+    """Such a line must be read or reported, and not passed over as a title or a count."""
     row = cells(line, separator)
-    if is_comment(line) or row in (list(map(str, range(width))), ["", *map(str, range(width - 1))]):
-        return False
     numeric = sum(map(_is_number, row))
-    return (all(map(_is_value, row)) and len(row) > 1 and numeric != 1) or 2 <= numeric >= width - 1
+    is_count = numeric == 1 and _is_number(row[0]) and not has_index
+    is_sparse = all(map(_is_value, row)) and len(row) > 1 and not is_count
+    return not is_comment(line) and (is_sparse or 2 <= numeric >= width - 1)
 
 
 def _distinct(titles: Sequence[str]) -> list[str]:

@@ -13,10 +13,11 @@ import numpy as np
 
 from pcnets.errors import UsageError
 from pcnets.io import names, table_layout, text
-from pcnets.io.cloud import Cloud, Columns, displaced
+from pcnets.io.cloud import Cloud, Columns, displaced, names_for
 from pcnets.io.table_layout import Layout
 
 _HEAD_LINES, _LONGEST_LINE, _ROWS_AT_ONCE = 100, 1 << 16, 1 << 16
+_SEARCHED_LINES = 1 << 20  # A depth image may begin with many rows that hold no point.
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(rf"[-+]?\d{{1,3}}([,{table_layout.GROUPING}]\d{{3}})+(\.\d*)?")
 _LEICA = "x", "y", "z", "intensity", "red", "green", "blue"
@@ -31,14 +32,19 @@ def read_table(path: Path, columns: Columns) -> Cloud:
         table = _parse(path, layout, lenient=True)
     if layout.count is not None and len(table[0]) < layout.count:
         text.check_count(len(table[0]), layout.count, "points")
-    if layout.names and (columns is None or names.find(layout.names, names.COORDINATES)):
+    if layout.names and (
+        names.find(layout.names, names.COORDINATES) or (not columns and len(table) > 3)
+    ):
         return Cloud.from_fields(dict(zip(layout.names, table, strict=True)))
+    table = table[layout.has_index :]
     if columns is None and layout.count and path.suffix.lower() == ".pts" and len(table) in (4, 7):
         columns = _LEICA[: len(table)]
     return Cloud.from_columns(table, columns)
 
 
-def append_columns(source: Path, file: BinaryIO, new: Mapping[str, np.ndarray]) -> None:
+def append_columns(
+    source: Path, file: BinaryIO, new: Mapping[str, np.ndarray], columns: Columns = None
+) -> None:
     """Copies a table with further columns, and leaves all else as its author wrote it."""
     layout = _layout(source)
     gap = layout.separator or " "
@@ -47,7 +53,7 @@ def append_columns(source: Path, file: BinaryIO, new: Mapping[str, np.ndarray]) 
         for number, line in enumerate(original, 1):
             line = line.removesuffix("\n")
             if layout.header and line.strip(" \ufeff") == layout.header[1]:
-                line = _renamed_header(line, layout, list(new))
+                line = _renamed_header(line, layout, list(new), columns)
             elif number >= layout.first_row and (row := _row(line, layout)):
                 remark = line[line.index(row) + len(row) :].lstrip(gap + " ")
                 line = f"{row}{gap}{next(added)} {remark}".rstrip()
@@ -77,11 +83,13 @@ def _layout(path: Path) -> Layout:
         filled = (
             (number, line.strip(" \n")) for number, line in numbered if line.strip(" \t\n,;|")
         )
-        head, uncommented = [], 0
-        for line in filled:
-            head.append(line)
-            uncommented += not table_layout.is_comment(line[1])
-            if uncommented == _HEAD_LINES:
+        head, rows = [], 0
+        for line in itertools.islice(filled, _SEARCHED_LINES):
+            is_row = (
+                not table_layout.is_comment(line[1]) and len(re.findall(r"\d[\d.]*", line[1])) >= 3
+            )
+            head += [line] if is_row or len(head) < 10 * _HEAD_LINES else []
+            if (rows := rows + is_row) == _HEAD_LINES:
                 break
         layout = table_layout.layout_of(head)
         if layout.decimal_comma is None and layout.separator != ",":
@@ -110,8 +118,14 @@ def _row(line: str, layout: Layout) -> str:
 
 def _parse(path: Path, layout: Layout, *, lenient: bool) -> list[np.ndarray]:
     """The columns. Leniency allows for empty cells and stray spaces, at several times the cost."""
-    dtype = np.dtype([("", object if is_text else np.float64) for is_text in layout.is_text])
-    numeric = [place for place, is_text in enumerate(layout.is_text) if not is_text]
+    titles = layout.names if lenient and layout.names else ["x"] * len(layout.is_text)
+    # A column of remarks or ids may hold its first word far down.
+    as_cells = [
+        is_text or not names.is_known(title)
+        for is_text, title in zip(layout.is_text, titles, strict=True)
+    ]
+    dtype = np.dtype([("", object if is_text else np.float64) for is_text in as_cells])
+    numeric = [place for place, is_text in enumerate(as_cells) if not is_text]
     swap = _SWAP_MARKS if layout.decimal_comma else {}
     with text.opened(path) as file:
         lines = itertools.islice(enumerate(file, 1), layout.first_row - 1, None)
@@ -123,12 +137,15 @@ def _parse(path: Path, layout: Layout, *, lenient: bool) -> list[np.ndarray]:
             quotechar='"',
             converters=dict.fromkeys(numeric, _number) if lenient else None,
         )
-    return [
-        np.array([cell.translate(swap).strip() for cell in table[name]], object)
-        if is_text
-        else table[name]
-        for name, is_text in zip(dtype.names or (), layout.is_text, strict=True)
-    ]
+    columns = [table[name] for name in dtype.names or ()]
+    for place in set(range(len(columns))) - set(numeric):
+        try:
+            columns[place] = np.array(list(map(_number, columns[place])))
+        except ValueError:
+            columns[place] = np.array(
+                [cell.translate(swap).strip() for cell in columns[place]], object
+            )
+    return columns
 
 
 def _number(cell: str) -> float:
@@ -156,9 +173,10 @@ def _cell(value: object, layout: Layout) -> str:
     return f'"{cell}"' if layout.separator == "," and "," in cell else cell
 
 
-def _renamed_header(line: str, layout: Layout, new: list[str]) -> str:
+def _renamed_header(line: str, layout: Layout, new: list[str], columns: Columns) -> str:
     """The header with every column's name, in the rows' own separator."""
-    gap, old = layout.separator or " ", list(layout.names or ())
+    gap, width = layout.separator or " ", len(layout.is_text) - layout.has_index
+    old = layout.names or ["column_1"] * layout.has_index + names_for(width, columns)
     titles = [re.sub(r"^column_1$", "", title) for title in displaced(old, new)] + new
     quoted = [
         '"{}"'.format(title.replace('"', '""')) if gap in title or not title else title

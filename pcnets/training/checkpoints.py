@@ -17,11 +17,13 @@ class Position:
         step: The number of steps taken.
         totals: Sums over the epoch so far: of `clouds`, `seconds`, and each figure times clouds.
         history: The lines of `metrics.jsonl`.
+        inherited: The files that the model of `train.init_from` was trained on.
     """
 
     step: int = 0
     totals: dict[str, float] = dataclasses.field(default_factory=dict)
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    inherited: list[str] = dataclasses.field(default_factory=list)
 
 
 class Checkpoints:

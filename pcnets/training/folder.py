@@ -13,6 +13,7 @@ from pcnets.config import CONFIG_FILE, Experiment, load_experiment
 from pcnets.data import Splits
 from pcnets.errors import UsageError, listed
 from pcnets.inference import MODEL_FILE
+from pcnets.io.folders import RUN_FILE
 from pcnets.training.events import write_events
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints, self.model = path / "checkpoints", path / MODEL_FILE
-        self._config, self._identity = path / CONFIG_FILE, path / "run.json"
+        self._config, self._identity = path / CONFIG_FILE, path / RUN_FILE
         self._metrics, self._results = path / "metrics.jsonl", path / "results.json"
         self.report, self._split = path / "report.html", path / "split.json"
         self._events = path / "tensorboard"

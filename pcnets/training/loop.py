@@ -14,7 +14,7 @@ from pcnets import data, progress
 from pcnets.config import Experiment
 from pcnets.data import Batch, Splits
 from pcnets.errors import UsageError
-from pcnets.inference import Predictor, devices
+from pcnets.inference import Predictor, devices, load
 from pcnets.training import hosts
 from pcnets.training.checkpoints import Checkpoints, Position
 from pcnets.training.folder import RunFolder
@@ -102,7 +102,11 @@ class _Loop:
         else:
             position = Position()
             if init_from := self.experiment.train.init_from:
-                variables = transferred(state.variables, self.splits.train.classes, init_from)
+                source = load(init_from)
+                position.inherited = list(source.trained_on)
+                variables = transferred(
+                    state.variables, self.splits.train.classes, source, init_from
+                )
                 state = state._replace(variables=devices.replicate(variables))
         hosts.on_writer(lambda: self.folder.write_history(position.history))
         return state, best, position
@@ -179,5 +183,8 @@ class _Loop:
         self.saved_at = self.counted_at = time.monotonic()
 
     def _predictor(self, variables: dict[str, Any]) -> Predictor:
-        classes, trained_on = self.splits.train.classes, self.splits.trained_on
+        classes, trained_on = (
+            self.splits.train.classes,
+            [*self.splits.trained_on, *self.position.inherited],
+        )
         return Predictor(self.experiment, classes, variables, trained_on, self.module)

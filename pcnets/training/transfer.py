@@ -8,12 +8,13 @@ from pcnets import inference, progress
 from pcnets.errors import UsageError, listed
 
 
-def transferred(fresh: dict[str, Any], classes: tuple[str, ...], model: str) -> dict[str, Any]:
+def transferred(
+    fresh: dict[str, Any], classes: tuple[str, ...], source: inference.Predictor, model: str
+) -> dict[str, Any]:
     """`fresh` with the values of a saved model, whose encoder must fit.
 
     A head of another shape stays fresh, and so does a last layer for other classes.
     """
-    source = inference.load(model)
     saved: dict[Any, Any] = traverse_util.flatten_dict(source.variables)
     variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
     shapes = [{path: array.shape for path, array in each.items()} for each in (saved, variables)]

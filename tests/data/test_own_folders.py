@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
+import pcnets
 from pcnets import UsageError, data
 from pcnets.data import DataSettings
 from tests.data.test_layouts import load
@@ -60,7 +61,7 @@ def test_bad_files_stop_training_unless_it_may_go_on(tmp_path):
 
 
 def test_numbered_classes_in_memory_keep_their_order():
-    arrays = {split: (random_clouds(12, 9, 3), np.arange(12)) for split in ("train", "test")}
+    arrays = {name: (random_clouds(12, len(name), 3), np.arange(12)) for name in ("train", "test")}
     splits = data.load_training(DataSettings(name="custom"), arrays)
     assert splits.train.labels.tolist() == list(range(12))
 
@@ -78,3 +79,33 @@ def test_numbered_classes_in_memory_keep_their_order():
 def test_arrays_that_cannot_be_used_say_why(arrays, message):
     with pytest.raises(UsageError, match=message):
         data.load_training(DataSettings(name="custom"), arrays)
+
+
+def test_a_further_folder_does_not_turn_splits_into_classes(tmp_path):
+    for name in ("train_set", "eval"):
+        flat(tmp_path / name, {"a": 3, "b": 3} if name == "eval" else {"a": 6, "b": 6})
+    splits = load(tmp_path, "custom")
+    assert splits.train.classes == ("a", "b")
+    assert (len(splits.train), len(splits.test)) == (6, 6)  # Its copies of test files are left out.
+    flat(tmp_path, {"unlabelled": 1})
+    with pytest.raises(UsageError, match=r"unlabelled/0\.npy"):
+        load(tmp_path, "custom")
+
+
+def test_one_shape_in_two_formats_stays_on_one_side(tmp_path):
+    for path in list(flat(tmp_path, {"a": 9, "b": 9}).rglob("*.npy")):
+        pcnets.write(path.with_suffix(".ply"), np.load(path))
+    files = load(tmp_path, "custom", validation=0.3).files
+    assert sum(len({name[:-4] for name in names}) for names in files.values()) == 18
+    assert len(files) == 3
+
+
+def test_files_given_in_a_list_are_known_again_in_their_folder(tmp_path):
+    paths = sorted(flat(tmp_path, {"a": 5, "b": 5}).rglob("*.npy"))
+    splits = data.load_training(
+        DataSettings(name="custom"), (paths, [p.parent.name for p in paths])
+    )
+    assert (
+        len(data.load_test(DataSettings(name="custom", dir=str(tmp_path)), (), splits.trained_on))
+        == 2
+    )

@@ -73,7 +73,8 @@ def test_files_are_read_once_and_again_when_one_changes(tmp_path, monkeypatch):
 def test_a_damaged_cache_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PCNETS_CACHE", str(tmp_path / "cache"))
     load(class_folders(tmp_path / "data"))
-    next(storage.cache_dir("shapes").glob("*/arrays")).write_bytes(b"short")
+    for path in storage.cache_dir("shapes").glob("*/arrays"):
+        path.write_bytes(b"short")
     with pytest.raises(UsageError, match="damaged; delete it"):
         load(tmp_path / "data")
 

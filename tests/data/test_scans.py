@@ -135,7 +135,7 @@ def test_crops_are_drawn_toward_a_rare_class_whose_weight_is_capped(tmp_path):
 
 def test_bad_files_of_every_split_are_listed_at_once_or_gone_without(tmp_path, capsys):
     write(tmp_path / "train", small_surveys(2))
-    write(tmp_path / "test", small_surveys(1))
+    write(tmp_path / "test", small_surveys(3)[2:])
     (tmp_path / "train/bare.xyz").write_text("0 0 0 1\n1 1 1 2\n")
     (tmp_path / "train/two.csv").write_text("x,y,z,label,class\n0,0,0,1,2\n")
     (tmp_path / "test/half.csv").write_text("x,y,z,label\n0,0,0,1.5\n")

@@ -78,9 +78,12 @@ def test_a_scan_in_other_units_is_remarked_on(segmenter, unit, capsys):
     assert "the model's units" in capsys.readouterr().err
 
 
-def test_a_missing_feature_is_an_error(segmenter):
+def test_a_missing_feature_is_an_error(segmenter, tmp_path):
     with pytest.raises(UsageError, match="has no intensity"):
         pcnets.load(segmenter).predict(SURVEY.points)
+    pcnets.write(tmp_path / "bare.las", SURVEY.points)
+    with pytest.raises(UsageError, match="has no intensity"):
+        pcnets.load(segmenter).predict(tmp_path / "bare.las")
 
 
 def test_las_keeps_all_that_it_had(segmenter, command):
@@ -173,6 +176,8 @@ def test_nothing_is_overwritten_by_accident_and_finished_files_are_skipped(
 def test_outputs_inside_the_input_folder_are_not_taken_for_inputs(segmenter, command):
     pcnets.write("scan.las", surveys.survey(0, side=10))
     assert command("predict", segmenter, ".")[:2] == command("predict", segmenter, ".")[:2]
+    assert pcnets.load(segmenter).evaluate(".")["count"] == 1
+    assert "is the folder" in command("predict", segmenter, "scan.las", "--out=new.las")[2]
 
 
 def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):

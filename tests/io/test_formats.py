@@ -129,11 +129,46 @@ def test_no_pickle_is_run(tmp_path):
         pcnets.read(tmp_path / "a.npz")
 
 
-@pytest.mark.parametrize("width", [3, 4, 5])
-def test_the_width_of_a_bare_lidar_file(tmp_path, width):
-    table = np.hstack([RNG.normal(size=(120, 3)), RNG.random((120, 2))]).astype(np.float32)
+@pytest.mark.parametrize("width", [3, 4, 5, 6])
+@pytest.mark.parametrize("signs", [1, -1])
+def test_the_width_of_a_bare_lidar_file(tmp_path, width, signs):
+    table = np.hstack([RNG.normal(size=(600, 3)) * 9, signs * RNG.random((600, 3))]).astype(
+        np.float32
+    )
     table[:, :width].tofile(tmp_path / "a.bin")
     np.testing.assert_array_equal(pcnets.read(tmp_path / "a.bin").points, table[:, :3])
+
+
+def test_a_bare_file_whose_columns_look_alike_must_be_named_and_may_lack_its_labels(tmp_path):
+    RNG.random((600, 4), np.float32).tofile(tmp_path / "a.bin")
+    with pytest.raises(UsageError, match="--columns"):
+        pcnets.read(tmp_path / "a.bin")
+    assert len(pcnets.read(tmp_path / "a.bin", columns="x,y,z,intensity,label").points) == 600
+
+
+@pytest.mark.parametrize("suffix", [".bin", ".stl", ".glb"])
+def test_float32_formats_refuse_map_coordinates(tmp_path, suffix):
+    with pytest.raises(UsageError, match="would blur"):
+        written(tmp_path, suffix, Cloud(POINTS / 7 + surveys.CORNER, faces=MESH.faces))
+    assert not list(tmp_path.iterdir())
+
+
+def test_las_takes_its_own_fields_by_any_spelling_and_makes_room_for_new_ones(tmp_path):
+    ones = np.ones(90, np.uint8)
+    cloud = pcnets.read(
+        written(tmp_path, ".las", Cloud(POINTS, {"ReturnNumber": ones, "confidence": ones}))
+    )
+    again = pcnets.read(written(tmp_path, ".laz", cloud.with_fields({"confidence": ones / 2})))
+    assert [
+        again.fields[name][0] for name in ("return_number", "original_confidence", "confidence")
+    ] == [1, 1, 0.5]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"rgb": [[255, 0, 0]]}, {"colors": [[1.0000001, 0, 0]]}, {"rgba": [0xFFFF0000]}]
+)
+def test_red_in_every_form(fields):
+    np.testing.assert_allclose(Cloud([[0, 0, 0]], fields).colors, [[1, 0, 0]], atol=1e-6)
 
 
 def by_another_library(path, scratch):

@@ -117,3 +117,25 @@ def test_colors_in_any_range(tmp_path, top):
 def test_text_that_we_write_is_no_formula(tmp_path):
     pcnets.write(tmp_path / "a.csv", pcnets.Cloud([[-1, 2, 3]], {"=name": np.array(["@x,y"])}))
     assert (tmp_path / "a.csv").read_text() == "x,y,z,'=name\n-1.0,2.0,3.0,\"'@x,y\"\n"
+
+
+@pytest.mark.parametrize("head", ["0,1,2\n{}", ",0,1,2\n0,{}", "lon,lat,alt\n{}"])
+def test_a_header_that_names_no_axis_still_gets_the_new_columns(tmp_path, head):
+    path, file = saved(tmp_path, head.format("1.5,2,3\n")), io.BytesIO()
+    assert pcnets.read(path, columns="z,y,x").points.tolist() == [[3, 2, 1.5]]
+    tables.append_columns(path, file, {"label": np.array([4])})
+    header, row = (line.split(",") for line in file.getvalue().decode().splitlines())
+    assert len(header) == len(row) and (header[-1], row[-1]) == ("label", "4")
+
+
+def test_many_rows_without_a_point_may_come_first(tmp_path):
+    rows = "".join(f"{number},,,\n" for number in range(1500))
+    points = pcnets.read(saved(tmp_path, f",x,y,z\n{rows}1500,1,2,3\n")).points
+    assert (len(points), points[-1].tolist()) == (1501, [1, 2, 3])
+
+
+def test_a_column_of_remarks_may_begin_late_but_not_a_word_among_labels(tmp_path):
+    rows = "1,2,3,\n" * 200 + "1,2,3,tree\n"
+    assert pcnets.read(saved(tmp_path, f"x,y,z,code\n{rows}")).fields["code"][-1] == "tree"
+    with pytest.raises(UsageError, match="line 202"):
+        pcnets.read(saved(tmp_path, f"x,y,z,label\n{rows}"))

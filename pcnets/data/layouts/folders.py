@@ -1,16 +1,17 @@
 """Ordinary files in folders that are named for classes and splits."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from pcnets import io, progress
 from pcnets.data.source import Source
 from pcnets.errors import UsageError, listed
-from pcnets.io.folders import files_under, subfolders
+from pcnets.io.folders import LEDGER, files_under, prediction_record, subfolders
 
 _SPLITS = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
-    "test": "test", "testing": "test",
+    "test": "test", "testing": "test", "eval": "test",
 }  # fmt: skip
 
 # From the folders above a file to its class and its split, or None if it has no place.
@@ -30,8 +31,10 @@ def class_then_split(root: Path) -> Source | None:
 
 def split_then_class(root: Path) -> Source | None:
     """`{train,test}/<class>/<file>`."""
-    folders = [folder for folder in subfolders(root) if any(files_under(folder))]
-    if not folders or not all(_split(folder.name) for folder in folders):
+    splits = [folder for folder in subfolders(root) if _split(folder.name)]
+    if all(_split(part.name) for folder in splits for part in subfolders(folder)):
+        if splits and len(splits) == len(subfolders(root)):
+            raise UsageError(f"{splits[0]} must hold a folder for each class")
         return None
     return _source(root, lambda above: (above[1], _split(above[0])) if above[1:] else None)
 
@@ -61,7 +64,13 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
     """Every cloud must have a place, so that none is dropped."""
     files: dict[str, list[Path]] = {}
     class_of, strays = {}, []
-    for path in files_under(root):
+    paths = list(files_under(root))
+    if predicted := set(filter(prediction_record, paths)):
+        progress.say(
+            f"Left out {len(predicted):,} files that a model labelled, such as {min(predicted)}. "
+            f"To use them, delete the {LEDGER} folder beside them."
+        )
+    for path in (path for path in paths if path not in predicted):
         class_of[path], split = place(path.relative_to(root).parts[:-1]) or ("", None)
         if split:
             files.setdefault(split, []).append(path)
@@ -76,7 +85,8 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
 
 
 def _split(name: str) -> str | None:
-    return _SPLITS.get(name.lower())
+    """Also of a name such as `train_scans`."""
+    return next(filter(None, map(_SPLITS.get, re.split("[^a-z]", name.lower()))), None)
 
 
 def _holds_points(path: Path) -> bool:

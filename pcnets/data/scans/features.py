@@ -21,12 +21,20 @@ USUAL: dict[str, Callable[[Cloud], np.ndarray | None]] = {
 _ALIASES = dict.fromkeys(("colour", "colors", "colours", "rgb"), "color") | {"normal": NORMALS}
 
 
+def lookup(cloud: Cloud, name: str) -> np.ndarray | None:
+    """LAS has room for colors, intensity and returns whether or not they were measured."""
+    usual = USUAL.get(_ALIASES.get(name, name))
+    if usual is None:
+        return cloud.columns([[name]])
+    values, is_las = usual(cloud), hasattr(cloud.header, "point_format")
+    return None if values is None or (is_las and not values.any()) else values
+
+
 def feature(cloud: Cloud, name: str) -> Float32[np.ndarray, "n c"]:
     """One of the usual features, or any field."""
-    usual = USUAL.get(_ALIASES.get(name, name))
-    values = usual(cloud) if usual else cloud.columns([[name]])
+    values = lookup(cloud, name)
     if values is None:
-        raise UsageError(f"{cloud.lacks(name)} It is one of data.features.")
+        raise UsageError(f"{cloud.lacks(name)} It is one of data.features, and in LAS not all 0.")
     return np.where(np.abs(values) < 1e30, values, np.nan).astype(np.float32, copy=False)
 
 

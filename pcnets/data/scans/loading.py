@@ -1,7 +1,7 @@
 """Thins each file of a folder of scans once, into the cache."""
 
 from pcnets import progress
-from pcnets.data import cache, splitting
+from pcnets.data import cache
 from pcnets.data.origin import Origin
 from pcnets.data.scans import survey
 from pcnets.data.scans.scan import Scan, prepared
@@ -13,10 +13,6 @@ from pcnets.errors import UsageError
 
 
 def load_training(origin: Origin, settings: ScanSettings) -> Splits:
-    if settings.validation:
-        if origin.source.files.get("val"):
-            raise UsageError("the data has its own val split, so data.validation must be 0")
-        origin.source = splitting.held_out(origin.source, "val", settings.validation)
     settings, known = survey.completed(origin, settings)
     found = {split: _cached(origin, settings, split) for split in ("train", "val", "test")}
     origin.settle(each for split in found.values() for each in split.problems if each not in known)

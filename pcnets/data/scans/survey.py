@@ -100,7 +100,7 @@ def _summary(example: Example, settings: ScanSettings, is_sampled: bool) -> _Sum
 
     wanted = settings.features
     if wanted is None:
-        wanted = [name for name, read in features.USUAL.items() if read(cloud) is not None]
+        wanted = [name for name in features.USUAL if features.lookup(cloud, name) is not None]
     moments = {}
     for name in wanted:
         values = np.ma.masked_invalid(features.feature(cloud, name)[finite], copy=False)
@@ -124,7 +124,6 @@ def _pooled(moments: list[np.ndarray]) -> np.ndarray:
 
 
 def _varies(moments: list[np.ndarray | None]) -> bool:
-    """LAS has room for intensity and returns whether or not they were measured."""
     present = [each for each in moments if each is not None]
     return bool(present) and bool(_pooled(present)[1].any())
 
