@@ -49,7 +49,7 @@ def main() -> None:
         for contender, (seconds, first, peak, device_peak) in zip(contenders, results, strict=True):
             print(
                 f"| {case.name} | {contender.name} | {seconds * 1e3:,.2f} "
-                f"| {case.count / seconds:,.1f} {case.unit} | {seconds / results[0].seconds:.2f} "
+                f"| {case.size / seconds:,.1f} {case.unit} | {seconds / results[0].seconds:.2f} "
                 f"| {first:.1f} | {peak / 1e6:,.0f} "
                 f"| {f'{device_peak / 1e6:,.0f}' if device_peak else ''} |",
                 flush=True,

@@ -12,11 +12,11 @@ _MILLION = 1_000_000
 
 
 class Case(NamedTuple):
-    """`prepare` gives each contender's first argument, which holds `count` of `unit`."""
+    """`prepare` gives each contender's first argument, which holds `size` of `unit`."""
 
     name: str
     prepare: Callable[[], Any]
-    count: int
+    size: int
     unit: str
     contenders: list[Contender]
 

@@ -19,7 +19,7 @@ _LAUNCH = sys.executable, str(Path(__file__).parents[1] / "launch.py")
 
 def read(points: int, _: str, suffix: str) -> Work:
     rng, path = np.random.default_rng(0), _scratch() / f"scan{suffix}"
-    colors = dict(
+    colors: dict[str, np.ndarray] = dict(
         zip(("red", "green", "blue"), rng.integers(0, 256, (3, points), np.uint8), strict=True)
     )
     pcnets.write(path, pcnets.Cloud(inputs.scan(None, points)[0].astype(float).round(3), colors))

@@ -151,12 +151,6 @@ def _header(
     return other
 
 
-def _decimal_mark(cell: str) -> str:
-    """The last mark in a number, unless it stands between thousands too."""
-    marks = re.findall("[.,]", cell)
-    return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
-
-
 def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
     """pandas names the columns of an array 0, 1, 2."""
     titles = rows[0][1:] if rows[0][0] == "" else rows[0]

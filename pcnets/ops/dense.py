@@ -51,7 +51,8 @@ class Activations(NamedTuple):
         return sum(part.shape[-1] for part in self.parts)
 
     def both(self) -> tuple[Array, Array]:
-        return (*self.parts, self.parts[0][..., :0])[:2]
+        first, *rest = self.parts
+        return first, rest[0] if rest else first[..., :0]
 
     def affine(self) -> Float[Array, "3 c"]:
         return unchanged(self.width, self.parts[0].dtype) if self.pending is None else self.pending

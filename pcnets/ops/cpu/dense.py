@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ def product(
     _, inputs, width = kernels.shape
     parts = _parts(axes.size, inputs)
     rows = parts, axes.size // parts
-    products, sums = _product(
+    products, sums = cast(Any, _product)(
         *(values.reshape(*rows, values.shape[2]) for values in (left, right)),
         padded(affine, 1, inputs + LANES),
         padded(kernels, 2, whole_vectors(width)),

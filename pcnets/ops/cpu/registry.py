@@ -14,6 +14,8 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import Cache
+from numba.core.runtime import rtsys
 
 from pcnets import storage
 from pcnets.ops.cpu import handler
@@ -64,11 +66,18 @@ def _compile(function: Callable[[int], int], name: str) -> Any:
     with (
         filelock.FileLock(folder / "lock"),
         mock.patch.object(numba.config, "CACHE_DIR", str(folder)),
+        mock.patch.object(Cache, "load_overload", _load_quickly),
     ):
         try:
             return numba.cfunc("int64(int64)", cache=True, error_model="numpy")(function)
         except (EOFError, pickle.UnpicklingError) as error:
             raise storage.damaged(folder) from error
+
+
+def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:
+    """Numba would first load all that it needs to compile, which takes half a second."""
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
 
 
 @instruction

@@ -99,7 +99,7 @@ def search(
 
 
 @compiled
-def _kth_distinct(keys: Vector, k: int) -> float:
+def _kth_distinct(keys: Vector, k: int) -> np.float32:
     """At least the k-th least, so that most of a first leaf need not be ranked."""
     bound = np.float32(-np.inf)
     for _ in range(k):
