@@ -12,14 +12,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Float32, Int, UInt32
 
 from pcnets.ops import sorting
-from pcnets.ops.clouds import gather, padded
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.distances import by_axis
-from pcnets.ops.cpu.simd import LANES, Vector, load, splat, where, whole_vectors
+from pcnets.ops.clouds import padded
+from pcnets.ops.cpu import bridge
+from pcnets.ops.cpu.compiler import compiled, unsigned
+from pcnets.ops.cpu.simd import LANES, Vector, load, smallest, splat, where, whole_vectors
 
 # A tag is a point's index as the bits of a float, so that vectors can compare it. The offset keeps
 # it clear of the subnormal numbers, which XLA's threads take for zero.
 TAG_OFFSET = 1 << 23
+_INFINITE_TAG = 0x7F800000
 
 _BITS = 10  # For each axis in one key.
 _MOST_POINTS_FOR_ONE_KEY = 1 << 13
@@ -42,23 +43,23 @@ class BoxTree(NamedTuple):
 
 
 def build(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> BoxTree:
-    order = sorting.order_by(_curve_keys(points, mask))
-    rows = by_axis(gather(points, order), jnp.take_along_axis(mask, order, axis=1))
-    tags = jax.lax.bitcast_convert_type(order + TAG_OFFSET, jnp.float32)
-    rows = jnp.concatenate([rows, padded(tags[:, None], 2, rows.shape[2], jnp.inf)], axis=1)
-
-    # One reduction serves both ends of a box: the greatest is minus the least of the negated.
-    ends = jnp.concatenate([rows, -rows[:, :-1]], axis=1)
-    ends = jnp.where(jnp.isnan(ends), jnp.inf, ends)
+    (_, count, axes), order = points.shape, curve_order(points, mask)
+    leaves = whole_vectors(count) // LANES
+    rows, ends = bridge.run(
+        _lay_out,
+        [points, mask, order],
+        [((axes + 1, leaves * LANES), jnp.float32), ((2 * axes + 1, leaves), jnp.float32)],
+    )
     levels, children, first = [], [], 0
-    while not levels or ends.shape[2] > 1:
-        count = -(-ends.shape[2] // LANES)
-        below = padded(ends, 2, count * LANES, jnp.inf)
-        ends = below.reshape(*below.shape[:2], count, LANES).min(axis=3)
+    while True:
+        count = ends.shape[2]
         children.append(first + LANES * np.minimum(np.arange(whole_vectors(count)), count - 1))
         first = sum(level.shape[2] for level in levels)
         levels.append(padded(ends, 2, whole_vectors(count), jnp.inf))
-    low, negated = jnp.split(jnp.concatenate(levels, axis=2), [rows.shape[1]], axis=1)
+        if count == 1:
+            break
+        ends = levels[-1].reshape(*ends.shape[:2], whole_vectors(count) // LANES, LANES).min(axis=3)
+    low, negated = jnp.split(jnp.concatenate(levels, axis=2), [axes + 1], axis=1)
     return BoxTree(rows, low, -negated, jnp.asarray(np.concatenate(children), jnp.int32)[None])
 
 
@@ -84,14 +85,37 @@ def squared_gaps(
     return total
 
 
-def _curve_keys(
-    points: Float[Array, "b n d"], mask: Bool[Array, "b n"]
-) -> UInt32[Array, "b n keys"]:
+@compiled
+def _lay_out(
+    points: Float32[np.ndarray, "n d"],
+    mask: Bool[np.ndarray, " n"],
+    order: Int[np.ndarray, " n"],
+    rows: Float32[np.ndarray, "d+1 padded"],
+    ends: Float32[np.ndarray, "2*d+1 leaves"],
+) -> None:
+    """`ends` gets each leaf's least of each row, then of each negated coordinate."""
+    axes, tags, never = points.shape[1], rows[points.shape[1]].view(np.int32), splat(np.inf)
+    for place in range(rows.shape[1]):
+        index = unsigned(order[min(place, len(order) - 1)])
+        is_real = place < len(order) and mask[index]
+        for axis in range(axes):
+            rows[axis, place] = points[index, axis] if is_real else np.nan
+        tags[place] = index + TAG_OFFSET if place < len(order) else _INFINITE_TAG
+    for leaf in range(ends.shape[1]):
+        for row in range(len(ends)):
+            values = load(rows, row % (axes + 1), leaf * LANES)
+            values = values if row <= axes else splat(0.0) - values
+            ends[row, leaf] = smallest(where(values == values, values, never))
+
+
+def curve_order(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Int[Array, "b n"]:
     """Large clouds get a second key, or one stray point would put all others in the same cell."""
     keys = 1 if points.shape[1] <= _MOST_POINTS_FOR_ONE_KEY else 2
-    rows = points[..., :3].swapaxes(1, 2)
-    rows = rows - jnp.where(mask[:, None], rows, jnp.inf).min(axis=2, keepdims=True)
-    rows = jnp.where(mask[:, None], rows, 0)
+    # XLA would otherwise take the minimum across the short axis, which is several times slower.
+    rows = jax.lax.optimization_barrier(
+        jnp.where(mask[:, None], points[..., :3].swapaxes(1, 2), jnp.inf)
+    )
+    rows = jnp.where(mask[:, None], rows - rows.min(axis=2, keepdims=True), 0)
     size = jnp.maximum(rows.max(axis=(1, 2), keepdims=True), 1e-30)
     cells = (rows / size * (2 ** (_BITS * keys) - 1)).astype(jnp.uint32)
 
@@ -99,7 +123,7 @@ def _curve_keys(
         spread = [_spread(cells[:, axis] >> shift) << axis for axis in range(cells.shape[1])]
         return jnp.where(mask, sum(spread), jnp.uint32(1 << 3 * _BITS))
 
-    return jnp.stack([key(_BITS * place) for place in reversed(range(keys))], axis=-1)
+    return sorting.order_by(jnp.stack([key(_BITS * place) for place in reversed(range(keys))], -1))
 
 
 def _spread(cells: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

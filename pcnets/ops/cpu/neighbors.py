@@ -1,9 +1,13 @@
 """Ball query and nearest neighbours on the CPU."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Float32, Int, Int32
 
+from pcnets.ops import sorting
+from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import box_tree, bridge, tree_search
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.distances import by_axis, in_shell, squared_distances
@@ -44,6 +48,18 @@ def least(
     k: int,
 ) -> Hits:
     """The nearest points or, given a shell's radii, the first ones in it."""
+    if points.shape[1] <= _TREE_POINTS:
+        return _least(points, mask, queries, squared_radii, k)
+    # Each query then finds its part of the tree in cache, and a bound from the one before it.
+    order = box_tree.curve_order(queries, jnp.ones(queries.shape[:2], bool))
+    indices, counts = _least(points, mask, gather(queries, order), squared_radii, k)
+    back = sorting.order_by(order.astype(jnp.uint32)[..., None])
+    return gather(indices, back), jnp.take_along_axis(counts, back, axis=1)
+
+
+def _least(
+    points: Array, mask: Array, queries: Array, squared_radii: Sequence[Array], k: int
+) -> Hits:
     tree, parts = box_tree.build(points, mask), bridge.split_rows(queries)
     rows, total = parts.shape[2], queries.shape[1]
     candidates = (2, tree_search.room_for(k)), jnp.float32

@@ -56,6 +56,8 @@ def search(
     tag_row, never = len(high), splat(np.inf)
     for row in range(len(queries)):
         query, count, limit, worst = queries[row], 0, k, _FINITE
+        if row and not is_ball and counts[row - 1] == k:
+            worst = _reach(queries[row - 1], found[_KEY, k - 1], query)
         node, level = len(children) - LANES, -1
         while True:
             first = children[node]
@@ -96,6 +98,16 @@ def search(
         counts[row] = min(count, k)
         for slot in range(k):
             tags[row, slot] = found[_TAG, slot]
+
+
+@compiled
+def _reach(earlier: np.ndarray, squared_radius: float, query: np.ndarray) -> np.float32:
+    """The squared radius of a ball that holds an earlier query's, with room for rounding."""
+    apart = 0.0
+    for axis in range(len(query)):
+        apart += np.float64(query[axis] - earlier[axis]) ** 2
+    reach = (np.sqrt(apart) + np.sqrt(squared_radius + 1e-30)) ** 2
+    return np.float32(min(1.001 * reach, _FINITE))
 
 
 @compiled
