@@ -35,7 +35,7 @@ def epoch(data_dir: str, _: str, experiment: str) -> Work:
         "--epochs=99",
     )
     process = subprocess.Popen([*_LAUNCH, *flags], stderr=subprocess.PIPE, text=True)
-    atexit.register(process.kill)
+    atexit.register(lambda: (process.kill(), process.wait()))
     lines = (line for line in process.stderr or () if "train_loss" in line)
     return lambda: next(lines)
 

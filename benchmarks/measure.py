@@ -78,13 +78,13 @@ def _measure(contender: Contender, given: Any, device: str) -> Measurement:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
+    atexit._run_exitfuncs()  # A worker process would not.
     # A command's memory is that of the process that it starts.
     peaks = [
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)
     ]
-    peak = peaks[0] if function in ("classify", "label") else peaks[1]
-    atexit._run_exitfuncs()  # A worker process would not.
+    peak = peaks[0] if function in ("classify", "label", "epoch") else peaks[1]
     return Measurement(
         min(times), first, peak * (1 if sys.platform == "darwin" else 1024), _device_peak(device)
     )

@@ -32,8 +32,13 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
         keep: Any = ocp.training.preservation_policies.LatestN(2)
+        context = ocp.Context()
+        context.array.saving.use_compression = False  # Weights barely shrink, and it takes time.
         self._checkpointer = ocp.training.Checkpointer(
-            str(self._folder), preservation_policy=keep, cleanup_tmp_directories=True
+            str(self._folder),
+            context=context,
+            preservation_policy=keep,
+            cleanup_tmp_directories=True,
         )
 
     def __enter__(self) -> Self:

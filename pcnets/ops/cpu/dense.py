@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
@@ -90,13 +91,23 @@ def _product(
 
 
 def _forward(*arguments: Any) -> tuple[Any, Any]:
-    results: Any = _product(*arguments)
-    return results, (*arguments[:-1], results[0])
+    *given, width = arguments
+    arrays = [each.value for each in given]
+    results: Any = _product(*arrays, width)
+    # A first layer reads coordinates, whose gradient no one has asked for.
+    wanted = [
+        array if any(each.perturbed for each in given[:3]) else array[:, :0] for array in arrays[:2]
+    ]
+    return results, (*arrays, results[0], wanted)
 
 
 def _backward(_: int, residuals: Any, cotangents: Any) -> Any:
-    left, right, affine, kernels, biases, axes, weights, products = residuals
-    (d_products, d_sums), (inputs, columns) = cotangents, kernels.shape[1:]
+    left, right, affine, kernels, biases, axes, weights, products, wanted = residuals
+    d_products, d_sums = (
+        jnp.zeros(each.shape, each.dtype) if isinstance(each, SymbolicZero) else each
+        for each in cotangents
+    )
+    inputs, columns = kernels.shape[1:]
     d_left, d_right, d_affine, d_kernels, d_biases, *_scratch_space = bridge.run(
         dense_kernels.product_backward,
         [
@@ -111,16 +122,17 @@ def _backward(_: int, residuals: Any, cotangents: Any) -> Any:
             d_sums[None],
         ],
         [
-            *((array.shape[1:], jnp.float32) for array in (left, right)),
+            *((array.shape[1:], jnp.float32) for array in wanted),
             *((array.shape, jnp.float32) for array in (affine, kernels, biases)),
             *_scratch(axes.shape[1], inputs, columns),
             ((columns + 1, LANES), jnp.float32),
         ],
     )
-    return d_left, d_right, d_affine.sum(0), bridge.add_up(d_kernels), d_biases.sum(0), None, None
+    d_inputs = (d_left, d_right, d_affine.sum(0)) if d_left.shape[1] else (None,) * 3
+    return *d_inputs, bridge.add_up(d_kernels), d_biases.sum(0), None, None
 
 
-_product.defvjp(_forward, _backward)
+_product.defvjp(_forward, _backward, symbolic_zeros=True)
 
 
 def _scratch(rows: int, *widths: int) -> list[bridge.Output]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
+from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply, transpose
 from pcnets.ops.cpu.simd import (
     LANES,
     accumulate,
@@ -83,7 +83,7 @@ def product_backward(
     d_outputs: Matrix,
     panel: Float32[np.ndarray, "width+1 lanes"],
 ) -> None:
-    """The gradient of `product`."""
+    """The gradient of `product`, but not for its inputs if `d_left` has no rows."""
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
@@ -107,11 +107,11 @@ def product_backward(
                     accumulate(d_biases[axis], 0, column, gradient)
             d_kernel, d_output = d_kernels[axis, :, :], d_outputs[:count, :width]
             multiply(d_kernel, inputs[:count, :depth].T, d_output, d_kernel, NO_FLOOR)
+            if not len(d_left):
+                continue
 
             for column in range(0, depth, LANES):
-                for lane in range(min(LANES, depth - column)):  # Of the transposed weights.
-                    for inner in range(width):
-                        panel[inner, lane] = kernels[axis, column + lane, inner]
+                transpose(kernels[axis, column : column + LANES], panel)
                 d_inputs = inputs[:count, column : column + LANES]
                 multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
             _undo_activation(left, 0, affine, chosen, count, inputs, d_left, d_affine)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float32
 
 from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, where
+from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, store_transposed, where
 
 Matrix = Float32[np.ndarray, "rows columns"]
 
@@ -54,6 +54,18 @@ def multiply(out: Matrix, left: Matrix, right: Matrix, start: Matrix, floor: flo
             store(out, r3, column, where(s3 < lowest, lowest, s3))
             store(out, r4, column, where(s4 < lowest, lowest, s4))
             store(out, r5, column, where(s5 < lowest, lowest, s5))
+
+
+@compiled
+def transpose(rows: Matrix, out: Matrix) -> None:
+    """Up to a vector of rows, in whole vectors, to the first columns of `out`."""
+    for column in range(0, rows.shape[1], LANES):
+        if len(rows) == LANES:
+            store_transposed(out, column, rows, column)
+            continue
+        for row in range(len(rows)):
+            for lane in range(column, column + LANES):
+                out[lane, row] = rows[row, lane]
 
 
 @compiled

@@ -120,6 +120,29 @@ def store_within(_: Any, array: Type, row: Type, column: Type, vector: Type) -> 
 
 
 @instruction
+def store_transposed(_: Any, out: Type, row: Type, array: Type, column: Type) -> Definition:
+    """`out[row : row + LANES, :LANES] = array[:LANES, column : column + LANES].T`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def address(position: int, row: Any, column: Any) -> Any:
+            own = types.none(signature.args[position])
+            return _address(context, builder, own, [values[position], row, column])
+
+        index, half = values[1].type, LANES // 2
+        rows = [builder.load(address(2, index(i), values[3]), align=4) for i in range(LANES)]
+        # Interleaving the two halves of the rows, as often as LANES has bits, transposes them.
+        zipped = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
+        masks = [ir.VectorType(ir.IntType(32), LANES)([i + by for i in zipped]) for by in (0, half)]
+        for _round in range(half.bit_length()):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+        for i, vector in enumerate(rows):
+            builder.store(vector, address(0, builder.add(values[1], index(i)), index(0)), align=4)
+
+    return types.none(out, types.intp, array, types.intp), emit
+
+
+@instruction
 def splat(_: Any, value: Type) -> Definition:
     """A value in every lane. An integer keeps its bits, to be stored in an int32 array."""
 
