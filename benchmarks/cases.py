@@ -130,6 +130,14 @@ def _commands(given: Any) -> Iterator[Case]:
                 "epochs",
                 contenders,
             )
+        for is_cold in (False, True):
+            first = Contender("pcnets", "commands.first_step", ("modelnet40_ssg", is_cold))
+            name = f"first step of modelnet40_ssg, {'cold' if is_cold else 'warm'}"
+            yield Case(name, functools.partial(str, given.data_dir), 1, "runs", [first])
+    for count in (1, 256) if given.classifier else ():
+        yield alone(f"predictor on {count} arrays", count, "clouds", "predictor", given.classifier)
+    if given.classifier:
+        yield alone("retrieve among 1,000 files", 1000, "files", "retrieve", given.classifier)
     for files in (1, 1000) if given.classifier else ():
         yield alone(f"predict {files:,} files", files, "files", "classify", given.classifier)
     for points in (_MILLION, 10 * _MILLION) if given.segmenter else ():

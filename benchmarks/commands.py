@@ -2,10 +2,12 @@
 
 import atexit
 import itertools
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -65,14 +67,40 @@ def bare_epoch(data_dir: str, _: str, experiment: str) -> Work:
     return steps
 
 
+def first_step(data_dir: str, _: str, experiment: str, is_cold: bool) -> Work:
+    """From the command until it has taken a step and saved it, without any cache if `is_cold`."""
+
+    def start() -> None:
+        folder = _scratch()
+        flags = f"--experiment={experiment}", f"--data_dir={data_dir}", f"--workdir={folder}"
+        environment = os.environ | ({"PCNETS_CACHE": str(_scratch())} if is_cold else {})
+        command = [*_LAUNCH, *flags, "--set=train.checkpoint_minutes=0"]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not any(folder.glob("checkpoints/[0-9]*")):
+                time.sleep(0.05)
+            if process.poll() is not None:
+                raise RuntimeError(f"{command} failed")
+            process.kill()
+
+    return start
+
+
 def classify(files: int, _: str, model: str) -> Work:
     """One process, on PLY files of different sizes."""
-    rng, folder = np.random.default_rng(0), _scratch()
-    for number in range(files):
-        pcnets.write(
-            folder / f"{number}.ply", pcnets.Cloud(rng.normal(size=(3000 - 2 * number, 3)))
-        )
-    return lambda: _predict(model, folder)
+    folder = _clouds(files)
+    return lambda: _run("predict", model, folder)
+
+
+def retrieve(files: int, _: str, model: str) -> Work:
+    """One process and one query. The first call fills the gallery's cache."""
+    folder = _clouds(files)
+    return lambda: _run("retrieve", model, f"--gallery={folder}", folder / "0.ply")
+
+
+def predictor(count: int, _: str, model: str) -> Work:
+    """In Python, on arrays."""
+    loaded, clouds = pcnets.load(model), np.random.default_rng(0).normal(size=(count, 3000, 3))
+    return lambda: loaded.predict(clouds)
 
 
 def label(points: int, _: str, model: str) -> Work:
@@ -92,11 +120,18 @@ def label(points: int, _: str, model: str) -> Work:
     }
     path = _scratch() / "scan.las"
     pcnets.write(path, pcnets.Cloud(inputs.side_by_side(row, points), fields))
-    return lambda: _predict(model, path, f"--out={_scratch()}")
+    return lambda: _run("predict", model, path, f"--out={_scratch()}")
 
 
-def _predict(model: str, *arguments: object) -> None:
-    command = [*_LAUNCH, "predict", f"--model={model}", *map(str, arguments)]
+def _clouds(files: int) -> Path:
+    rng, folder = np.random.default_rng(0), _scratch()
+    for number in range(files):
+        pcnets.write(folder / f"{number}.ply", rng.normal(size=(3000 - 2 * number, 3)))
+    return folder
+
+
+def _run(name: str, model: str, *arguments: object) -> None:
+    command = [*_LAUNCH, name, f"--model={model}", *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True)
 
 

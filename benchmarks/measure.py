@@ -79,12 +79,11 @@ def _measure(contender: Contender, given: Any, device: str) -> Measurement:
         work()
         times.append(time.perf_counter() - start)
     atexit._run_exitfuncs()  # A worker process would not.
-    # A command's memory is that of the process that it starts.
-    peaks = [
+    # That of a command, if it started one.
+    peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)
-    ]
-    peak = peaks[0] if function in ("classify", "label", "epoch") else peaks[1]
+    )
     return Measurement(
         min(times), first, peak * (1 if sys.platform == "darwin" else 1024), _device_peak(device)
     )

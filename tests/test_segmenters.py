@@ -70,5 +70,4 @@ def test_kdnet_trains_in_under_120_mb_for_each_example():
     state = jax.eval_shape(learner.initial_state, batch)
     memory = Learner.step.lower(learner, state, batch, np.int32(0)).compile().memory_analysis()
     total = memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
-    print(total / 16e6)
     assert 10e6 < total / 16 < 120e6

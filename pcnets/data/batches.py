@@ -56,9 +56,9 @@ class Batch(NamedTuple):
         return self.mask.sum(axis=1) > 0
 
     def inputs(self) -> dict[str, Any]:
-        """The arguments for a model."""
+        """The keywords for a model, beside its points."""
         channels = [array for array in (self.normals, self.features) if array is not None]
-        inputs = {"points": self.points, "mask": self.mask}
+        inputs: dict[str, Any] = {"mask": self.mask}
         if channels:
             inputs["features"] = jnp.concatenate(channels, axis=-1)
         return inputs if self.category is None else inputs | {"category": self.category}

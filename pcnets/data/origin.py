@@ -48,8 +48,6 @@ class Origin(contextlib.ExitStack):
         if not isinstance(source, Source):
             path = source.fetch() if isinstance(source, Download) else source
             source = layouts.find(self.enter_context(as_folder(path)), self.dataset.layouts)
-        if self._trained_on is None and self.settings.validation and source.files.get("val"):
-            raise UsageError("the data has its own val split, so data.validation must be 0")
         if not self.is_users:
             return source
         if self._trained_on is not None:

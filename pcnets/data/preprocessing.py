@@ -39,6 +39,10 @@ class Shape(NamedTuple):
     def has_normals(self) -> bool:
         return bool(len(self.normals) or len(self.faces))
 
+    def sketch(self) -> Float32[np.ndarray, "n d"]:
+        """Enough points for a picture."""
+        return self.draw(2048, [0]).points
+
     def draw(self, count: int, seed: Sequence[int], *, normals: bool = False) -> Drawn:
         """Random points. A cloud with too few gives them all."""
         if len(self.faces):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcnets import progress
-from pcnets.data import cache
+from pcnets.data import cache, splitting
 from pcnets.data.origin import Origin
 from pcnets.data.parts import PartShapes, part_names
 from pcnets.data.preprocessing import Shape, preprocess
@@ -23,7 +23,8 @@ def load_training(origin: Origin, settings: DataSettings) -> Splits:
     train, test, validation = _load(origin, settings, "train", "test", "val")
     if validation and (missing := sorted(set(train.classes) - set(validation.classes))):
         progress.say(f"The val split, which chooses the epoch, lacks {', '.join(missing)}.")
-    if settings.validation and not validation:
+    if settings.validation and not origin.is_users:  # A user's files are divided already.
+        splitting.check_validation(settings.validation, validation)
         train, validation = _hold_out(train, settings.validation)
     if settings.keep_size and None in (settings.feature_means, settings.feature_scales):
         sizes = [log_size(shape.draw(256, [0]).points) for shape in train.items]

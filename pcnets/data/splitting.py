@@ -1,7 +1,7 @@
 """Divides a user's files where their folder does not."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Sized
 from pathlib import Path
 
 from pcnets import progress
@@ -22,9 +22,15 @@ def for_training(source: Source, test: float, validation: float) -> Source:
     )
     if not files["train"]:
         raise UsageError("there is no file to train on, but for those that are scored on")
+    check_validation(validation, files["val"])
     if not files["test"]:
         source = _held_out(source, "test", test)
-    return _held_out(source, "val", validation) if validation and not files["val"] else source
+    return _held_out(source, "val", validation) if validation else source
+
+
+def check_validation(share: float, own: Sized) -> None:
+    if share and len(own):
+        raise UsageError("the data has its own val split, so data.validation must be 0")
 
 
 def for_scoring(source: Source, trained_on: Collection[str]) -> Source:

@@ -96,9 +96,9 @@ def scores_of(
 ) -> Any:
     if turns is not None:
         batch = transforms.rotate(batch, turns)
-    inputs = transforms.normalize(batch, normalization).inputs()
+    batch = transforms.normalize(batch, normalization)
     rngs = {} if seed is None else {"sampling": jax.random.key(seed)}
     outputs: Any = model.apply(
-        variables, inputs.pop("points"), **inputs, train=False, rngs=rngs, method=task.method
+        variables, batch.points, **batch.inputs(), train=False, rngs=rngs, method=task.method
     )
     return task.scores(outputs, batch)

@@ -9,18 +9,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import filelock
 import numpy as np
 
 from pcnets import io, storage
 from pcnets.errors import UsageError, blaming
 from pcnets.inference import model_file
 from pcnets.inference.inputs import Input, find_inputs
+from pcnets.inference.ledger import Ledger
 from pcnets.inference.predicting import Reading, raising
 from pcnets.inference.predictor import Predictor
 from pcnets.inference.results import Segmentation
 from pcnets.io import formats, tables
-from pcnets.io.folders import LEDGER, prediction_record, record_path
 from pcnets.plot.colors import colors_of
 
 Outcome = dict[str, Any] | UsageError
@@ -48,56 +47,14 @@ def predict_files(
         raise UsageError(f"--out is the folder to write into, and not a file such as {folder}")
     inputs = find_inputs(paths)
     if is_classifier:
-        ledger = _Ledger(folder, inputs, overwrite) if out else None
+        ledger = Ledger(folder, inputs, overwrite) if out else None
         yield from _classified(predictor, inputs, reading, ledger)
     else:
-        yield from _segmented(
-            predictor, inputs, reading, _Ledger(folder, inputs, overwrite), as_ply
-        )
-
-
-class _Ledger:
-    """Records, beside each output, what it was made from and what it held."""
-
-    def __init__(self, folder: Path, inputs: Sequence[Input], overwrite: bool) -> None:
-        self.folder, self._overwrite = folder, overwrite
-        self._inputs = {each.path.resolve() for each in inputs}
-
-    def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
-        """The record, if the same command made the file. Raises if it is not ours to replace."""
-        if target.resolve() in self._inputs:
-            raise UsageError(f"its output would replace the input {target}; choose another --out")
-        if not target.exists():
-            return None
-        record = prediction_record(target)
-        if record and record["recipe"] == recipe:
-            return record
-        if not self._overwrite:
-            whose = (
-                "is from another model, input or setting"
-                if record
-                else "was not made by this command"
-            )
-            raise UsageError(f"{target} {whose}; choose another --out, or add --overwrite")
-        return None
-
-    def write(self, target: Path, recipe: str, fill: Any, **facts: Any) -> None:
-        """The record comes first, so that no crash leaves an output without one."""
-        record_path(target).parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(target.parent / LEDGER / "lock"):
-            if self.finished(target, recipe):  # Another process was quicker.
-                return
-            with storage.whole_file(target) as file:
-                fill(file)
-                file.flush()
-                content = storage.content_digest(Path(file.name))
-                storage.write_json(
-                    record_path(target), {"recipe": recipe, "content": content, **facts}
-                )
+        yield from _segmented(predictor, inputs, reading, Ledger(folder, inputs, overwrite), as_ply)
 
 
 def _classified(
-    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: _Ledger | None
+    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: Ledger | None
 ) -> Iterator[Outcome]:
     table = stdlib_io.StringIO()
     rows = csv.writer(table, lineterminator="\n")
@@ -120,7 +77,7 @@ def _classified(
 
 
 def _segmented(
-    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: _Ledger, as_ply: bool
+    predictor: Predictor, inputs: Sequence[Input], reading: Reading, ledger: Ledger, as_ply: bool
 ) -> Iterator[Outcome]:
     model = model_file.fingerprint(predictor), reading.settings.up_axis, reading.settings.columns
     for each, name in zip(inputs, _output_names(inputs, as_ply), strict=True):

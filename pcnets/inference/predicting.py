@@ -18,7 +18,6 @@ from pcnets.inference.forward import Forward
 from pcnets.inference.results import Prediction, Segmentation
 
 _SHAPES_AT_ONCE, _POINTS_AT_ONCE = 256, 1 << 22
-_SHOWN_POINTS = 2048
 _FAR_SPACING = 2  # How many times closer or wider than in training a scan's points may lie.
 
 
@@ -91,7 +90,7 @@ def predictions(
     def classify(group: list[_Ready], shapes: Shapes) -> Iterator[Prediction]:
         scores = scoring.shape_scores(_as_given(forward), shapes)
         for ready, own in zip(group, scores[1] if task.method == "embed" else scores, strict=True):
-            yield Prediction(classes, own, ready.shape.draw(_SHOWN_POINTS, [0]).points)
+            yield Prediction(classes, own, ready.shape.sketch())
 
     def segment(group: list[_Ready], shapes: Shapes) -> Iterator[Segmentation]:
         split = PartShapes.of(shapes, classes)

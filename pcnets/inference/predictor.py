@@ -136,4 +136,6 @@ class Predictor:
     def _embedding_forward(self) -> Forward:
         if self.experiment.task.labels != "shapes":
             raise UsageError("descriptors come from a classifier, and this model labels points")
+        if not hasattr(self.model, "embed"):
+            raise UsageError(f"{type(self.model).__name__} has no method embed to give descriptors")
         return self.changed({"task.name": "retrieval"})._forward

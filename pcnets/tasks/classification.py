@@ -15,8 +15,6 @@ from pcnets.tasks.assessment import Assessment, Mistake
 
 Figures = dict[str, Float[Array, ""]]
 
-_SHOWN_POINTS = 2048
-
 
 @section
 class Classification:
@@ -66,7 +64,7 @@ class Classification:
             Mistake(
                 f"{shapes.names[item]}\n{classes[shapes.labels[item]]}, taken for "
                 f"{classes[predicted[item]]} ({scores[item].max():.0%})",
-                shapes.items[item].draw(_SHOWN_POINTS, [0]).points,
+                shapes.items[item].sketch(),
             )
             for item in assessment.worst(
                 np.where(predicted == shapes.labels, 1, -scores.max(axis=1))

@@ -15,9 +15,8 @@ def check_outputs(module: nn.Module, experiment: Experiment, batch: Batch, class
         raise UsageError(f"{name} needs a method {method} for {experiment.task.name}")
 
     def outputs(batch: Batch) -> object:
-        inputs = batch.inputs()
         return module.init_with_output(
-            jax.random.key(0), inputs.pop("points"), **inputs, train=False, method=method
+            jax.random.key(0), batch.points, **batch.inputs(), train=False, method=method
         )[0]
 
     found, wanted = jax.eval_shape(outputs, batch), (*batch.labels.shape, classes)

@@ -32,8 +32,8 @@ class Learner:
 
     @functools.partial(jax.jit, static_argnums=0)
     def initial_state(self, batch: Batch) -> State:
-        key, inputs = jax.random.key(self.experiment.train.seed), batch.inputs()
-        variables = dict(self.model.init(key, inputs.pop("points"), **inputs, train=False))
+        key = jax.random.key(self.experiment.train.seed)
+        variables = dict(self.model.init(key, batch.points, **batch.inputs(), train=False))
         return State(variables, self._optimizer().init(variables["params"]))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -46,11 +46,10 @@ class Learner:
         batch = self.experiment.augmentation(batch, augmenting, self.experiment.data.normalization)
 
         def objective(params: Any) -> tuple[Array, Any]:
-            inputs = batch.inputs()
             outputs, statistics = self.model.apply(
                 {**state.variables, "params": params},
-                inputs.pop("points"),
-                **inputs,
+                batch.points,
+                **batch.inputs(),
                 train=True,
                 method=self.experiment.task.method,
                 mutable=["batch_stats"],

@@ -9,6 +9,7 @@ import pcnets
 from pcnets import Cloud, UsageError, data
 from pcnets.data import ScanSettings
 from pcnets.data.scans import cells, voxels
+from pcnets.data.scans.features import feature
 from pcnets.data.scans.scan import prepared
 from tests import surveys
 from tests.helpers import on_x_axis
@@ -156,3 +157,12 @@ def test_features_and_labels_by_name(tmp_path):
         load(tmp_path, features=["Classification"])
     with pytest.raises(UsageError, match="different labels"):
         load(tmp_path, label_field="intensity")
+
+
+def test_six_bare_columns_give_colors_only_if_they_look_like_them():
+    assert feature(Cloud.from_array([[0, 0, 0, 255, 51, 0]]), "color")[0] == pytest.approx(
+        [1, 0.2, 0]
+    )
+    for rest in ([255, 51, 0, 7], [3000, 1, 2], [0.5, 12.5, 0]):
+        with pytest.raises(UsageError, match=r"has no color.*--columns"):
+            feature(Cloud.from_array([[0, 0, 0, *rest]]), "color")

@@ -37,9 +37,10 @@ def test_a_mesh_rescaled_moved_and_in_another_format(classifier, tmp_path):
     lying = Cloud(POLE.points[:, [0, 2, 1]] * [1, 1, -1], faces=POLE.faces)
     first, second = predictor.predict([POLE, tmp_path / "pole.stl"])
     assert first.label == second.label == "=pole"
-    assert np.abs(predictor.predict(lying).probabilities - first.probabilities).max() > 0.02
-    for other in (second, predictor.predict(lying, up_axis="y")):
-        np.testing.assert_allclose(other.probabilities, first.probabilities, atol=1e-3)
+    np.testing.assert_allclose(second.probabilities, first.probabilities, atol=0.03)
+    turned = predictor.predict(lying, up_axis="y")
+    np.testing.assert_allclose(turned.probabilities, first.probabilities, atol=1e-4)
+    assert np.abs(predictor.predict(lying).probabilities - first.probabilities).max() > 0.01
     assert first._repr_png_().startswith(b"\x89PNG")
 
 

@@ -33,6 +33,8 @@ def lookup(cloud: Cloud, name: str) -> np.ndarray | None:
 def feature(cloud: Cloud, name: str) -> Float32[np.ndarray, "n c"]:
     """One of the usual features, or any field."""
     values = lookup(cloud, name)
+    if values is None and _ALIASES.get(name, name) == "color":
+        values = _nameless_colors(cloud)
     if values is None:
         raise UsageError(f"{cloud.lacks(name)} It is one of data.features, and in LAS not all 0.")
     return np.where(np.abs(values) < 1e30, values, np.nan).astype(np.float32, copy=False)
@@ -45,3 +47,12 @@ def has_normals(chosen: Sequence[str]) -> bool:
 def scalars(chosen: Sequence[str]) -> list[str]:
     """The features that are scaled by statistics, and do not turn with the cloud."""
     return [name for name in chosen if _ALIASES.get(name, name) != NORMALS]
+
+
+def _nameless_colors(cloud: Cloud) -> np.ndarray | None:
+    """Where colors are needed, three bare columns of fractions or of bytes can be nothing else."""
+    values = cloud.columns([["column_4", "column_5", "column_6"]])
+    if values is None or len(cloud.fields) != 3:
+        return None
+    is_color = (values >= 0) & ((values <= 1) | (values <= 255) & (values % 1 == 0))
+    return Cloud(cloud.points, {"colors": values}).colors if is_color.all() else None

@@ -1,0 +1,54 @@
+"""Tells the files that `predict` may skip or replace from those that it must leave alone."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from pcnets import storage
+from pcnets.errors import UsageError
+from pcnets.inference.inputs import Input
+from pcnets.io.folders import LEDGER, prediction_record, record_path
+
+
+class Ledger:
+    """Records, beside each output, what it was made from and what it held."""
+
+    def __init__(self, folder: Path, inputs: Sequence[Input], overwrite: bool) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._inputs = {each.path.resolve() for each in inputs}
+
+    def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
+        """The record, if the same command made the file. Raises if it is not ours to replace."""
+        if target.resolve() in self._inputs:
+            raise UsageError(f"its output would replace the input {target}; choose another --out")
+        if not target.exists():
+            return None
+        record = prediction_record(target)
+        if record and record["recipe"] == recipe:
+            return record
+        if not self._overwrite:
+            whose = (
+                "is from another model, input or setting"
+                if record
+                else "was not made by this command"
+            )
+            raise UsageError(f"{target} {whose}; choose another --out, or add --overwrite")
+        return None
+
+    def write(
+        self, target: Path, recipe: str, fill: Callable[[BinaryIO], object], **facts: Any
+    ) -> None:
+        """The record comes first, so that no crash leaves an output without one."""
+        record_path(target).parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(target.parent / LEDGER / "lock"):
+            if self.finished(target, recipe):  # Another process was quicker.
+                return
+            with storage.whole_file(target) as file:
+                fill(file)
+                file.flush()
+                content = storage.content_digest(Path(file.name))
+                storage.write_json(
+                    record_path(target), {"recipe": recipe, "content": content, **facts}
+                )
