@@ -96,6 +96,7 @@ def groups(
             )
     _scatter(panel, points, colors, up_axis)
     panel.scatter(*centers[:, :2].T, s=12, c="black", marker="+", linewidths=0.7, zorder=4)
+    panel.autoscale()
     return figure
 
 
