@@ -104,7 +104,7 @@ def _forward(*arguments: Any) -> tuple[Any, Any]:
 def _backward(_: int, residuals: Any, cotangents: Any) -> Any:
     left, right, affine, kernels, biases, axes, weights, products, wanted = residuals
     d_products, d_sums = (
-        jnp.zeros(each.shape, each.dtype) if isinstance(each, SymbolicZero) else each
+        jnp.zeros(each.shape, jnp.float32) if isinstance(each, SymbolicZero) else each
         for each in cotangents
     )
     inputs, columns = kernels.shape[1:]
