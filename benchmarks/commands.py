@@ -61,7 +61,7 @@ def bare_epoch(data_dir: str, _: str, experiment: str) -> Work:
     def steps() -> None:
         nonlocal state
         for number in range(len(order)):
-            state = learner.step(state, batch, np.int32(number))[0]
+            state = learner.step(state, *learner.prepare([batch], np.int32(number)))[0]
         jax.block_until_ready(state)
 
     return steps

@@ -57,7 +57,8 @@ def network(
     def step() -> None:
         nonlocal state
         with _form(plain):
-            state, _ = jax.block_until_ready(learner.step(state, batch, np.int32(0)))
+            (prepared,) = learner.prepare([batch], np.int32(0))
+            state, _ = jax.block_until_ready(learner.step(state, prepared))
 
     return step
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from pcnets import Cloud
+from pcnets import Cloud, config, data
 from pcnets.data import Shapes
 from pcnets.data.preprocessing import preprocess
+from pcnets.training.step import Learner
 
 ROOT = Path(__file__).parents[1]
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
@@ -72,6 +73,14 @@ def assert_close(actual, expected, tolerance=1e-4):
         np.testing.assert_allclose(a, b, rtol=0, atol=margin, err_msg=jax.tree_util.keystr(path))
 
     jax.tree.map_with_path(compare, actual, expected)
+
+
+def traced_step(experiment, batch_size, classes):
+    """A whole training step, geometry included, ready to be lowered."""
+    learner = Learner(experiment, config.create_model(experiment, num_classes=classes), 10)
+    batch = data.blank_batch(experiment.data, batch_size, classes)
+    step = jax.jit(lambda state, batch: learner.step(state, *learner.prepare([batch], 0)))
+    return step.trace(jax.eval_shape(learner.initial_state, batch), batch)
 
 
 def run_python(*arguments, **environment):

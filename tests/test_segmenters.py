@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 import pcnets
-from pcnets import config, data
+from pcnets import config
 from pcnets.layers import PointHead
 from pcnets.models import KdHourglass, Segmenter
-from pcnets.training.step import Learner
-from tests.helpers import assert_close, random_clouds, shaken
+from tests.helpers import assert_close, random_clouds, shaken, traced_step
 from tests.test_models import KEY, count_parameters, prepared
 
 
@@ -63,11 +62,6 @@ def test_a_tree_of_depth_3_labels_every_point(count):
 
 def test_kdnet_trains_in_under_120_mb_for_each_example():
     experiment = config.load_experiment("shapenet_part_kdnet")
-    learner, batch = (
-        Learner(experiment, config.create_model(experiment), 10),
-        data.blank_batch(experiment.data, 16, 50),
-    )
-    state = jax.eval_shape(learner.initial_state, batch)
-    memory = Learner.step.lower(learner, state, batch, np.int32(0)).compile().memory_analysis()
+    memory = traced_step(experiment, 16, 50).lower().compile().memory_analysis()
     total = memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
     assert 10e6 < total / 16 < 120e6

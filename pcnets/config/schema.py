@@ -28,6 +28,7 @@ class TrainSettings:
     epochs: Count | None = None
     min_epoch_steps: Count = 1
     batch_size: AtLeastTwo = 32  # Batch norm needs two clouds.
+    num_points: Count | None = None
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     learning_rate: Positive = 1e-3
     final_learning_rate: Amount = 0.0
@@ -95,6 +96,12 @@ class Experiment:
         if self.augment.rotation != "none" or self.data.orientation == "aligned":
             return self.augment
         return dataclasses.replace(self.augment, rotation=self.data.orientation)
+
+    @property
+    def training_data(self) -> AnyDataSettings:
+        """`data`, with the smaller clouds that `train.num_points` asks for."""
+        fewer = self.train.num_points
+        return dataclasses.replace(self.data, num_points=fewer) if fewer else self.data
 
     def build_model(self, classes: Sequence[str]) -> nn.Module:
         """The network whose outputs have these names."""

@@ -28,11 +28,11 @@ def by_platform(
     """Calls `cpu` where the program is compiled for a CPU in float32, and `plain` elsewhere."""
     dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves(arguments)}
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
-    if _pure.value or floats - {jnp.dtype(jnp.float32)}:
+    # With an accelerator, merely tracing `cpu` would compile kernels that never run.
+    if _pure.value or floats - {jnp.dtype(jnp.float32)} or jax.default_backend() != "cpu":
         return plain(*arguments)
-    if jax.default_backend() == "cpu":
-        # Outside jit, a gradient would allocate the activations of the form that does not run.
-        plain = jax.checkpoint(plain)
+    # Outside jit, a gradient would allocate the activations of the form that does not run.
+    plain = jax.checkpoint(plain)
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
 
 

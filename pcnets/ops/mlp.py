@@ -64,6 +64,9 @@ def typical_of(rows: Float[Array, "b c"], weights: Shaped[Array, " b"]) -> Float
 
 
 def batch_statistics(x: Float[Array, "*rows width"], weights: Float[Array, "*rows"]) -> Statistics:
-    rows, count = tuple(range(weights.ndim)), row_count(weights)
-    mean = jnp.sum(weights[..., None] * x, axis=rows) / count
-    return Statistics(mean, jnp.sum(weights[..., None] * jnp.square(x - mean), axis=rows) / count)
+    """In one pass over the rows, but for the first of each cloud."""
+    rows, first = tuple(range(weights.ndim)), (slice(None), *[0] * (weights.ndim - 1))
+    typical = typical_of(x[first], weights[first])
+    terms = weights[..., None] * (x - typical)
+    moments = (each.sum(axis=rows) / row_count(weights) for each in (terms, terms * (x - typical)))
+    return Statistics.of_moments(*moments, about=typical)

@@ -16,6 +16,7 @@ Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]
 Hits = tuple[Int[Array, " k"], Int[Array, ""]]
 
 _DISTANCES_AT_ONCE = 1 << 22  # Per cloud, so that memory does not grow as points times centers.
+_FEW_NEIGHBORS = 4  # Up to here a pass for each is quicker than `top_k`, which may sort.
 
 
 def ball_query(
@@ -117,6 +118,11 @@ def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *
 
 
 def _nearest(distances: Float[Array, " n"], *, k: int) -> Hits:
-    enough = padded(distances, 0, max(k, len(distances)), jnp.inf)
-    negated, indices = jax.lax.top_k(-enough, k)
-    return indices, jnp.isfinite(negated).sum(dtype=jnp.int32)
+    if k > _FEW_NEIGHBORS:
+        negated, indices = jax.lax.top_k(-padded(distances, 0, max(k, len(distances)), jnp.inf), k)
+        return indices, jnp.isfinite(negated).sum(dtype=jnp.int32)
+    found, count = [], jnp.minimum(jnp.isfinite(distances).sum(dtype=jnp.int32), k)
+    for _ in range(k):
+        found.append(distances.argmin().astype(jnp.int32))
+        distances = jnp.where(jnp.arange(len(distances)) == found[-1], jnp.inf, distances)
+    return jnp.stack(found), count

@@ -1,6 +1,8 @@
 """The heart of set abstraction: an MLP over each group of points, then the group's maximum."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from pcnets.ops.clouds import gather
 from pcnets.ops.cpu import pooling as cpu
 from pcnets.ops.dense import Activations, dense, maximum
 from pcnets.ops.dispatch import by_platform, differentiated_as
-from pcnets.ops.mlp import Layer, Statistics
+from pcnets.ops.mlp import Layer, Statistics, batch_statistics
 from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 
@@ -91,12 +93,28 @@ def _pool(
     per_point += lowered(features) @ lowered(for_features)
     per_center = jnp.matmul(centers, for_offsets, precision="highest")
     grouped = per_point[:, None] if indices is None else gather(per_point, indices)
-    x, used = grouped - per_center[:, :, None], []
-    for depth, layer in enumerate(layers):
-        products = (x @ lowered(layer.kernel)).astype(points.dtype) if depth else x
+    products, used = grouped - per_center[:, :, None], []
+    for layer, following in itertools.pairwise(layers):
         x, statistics = layer.activate(products, weights)
-        x = lowered(x)
+        products = (lowered(x) @ lowered(following.kernel)).astype(points.dtype)
         used.append(statistics)
-    pooled = x.max(axis=2, where=weights[..., None] > 0, initial=0).astype(points.dtype)
-    # In jax 0.10 a maximum on the CPU passes over NaN, which would hide bad features.
-    return jnp.where(jnp.isnan(x.sum(axis=(2, 3)))[..., None], jnp.nan, pooled), used
+
+    # The last norm and ReLU keep or reverse the order, so only each group's winner needs them.
+    statistics = layers[-1].statistics or batch_statistics(products, weights)
+    gain, shift = layers[-1].affine(statistics)
+    rising = jnp.where(layers[-1].scale < 0, -products, products)
+    winners = jnp.where(weights[..., None] > 0, rising, -jnp.inf).argmax(axis=2, keepdims=True)
+    pooled = jax.nn.relu(_slots(products, winners) * gain + shift)
+    return jnp.where((weights > 0).any(axis=2, keepdims=True), pooled, 0), [*used, statistics]
+
+
+@jax.custom_jvp
+def _slots(x: Float[Array, "b m k c"], chosen: Int[Array, "b m 1 c"]) -> Float[Array, "b m c"]:
+    return jnp.take_along_axis(x, chosen, axis=2, mode="promise_in_bounds")[:, :, 0]
+
+
+@_slots.defjvp
+def _slots_by_selection(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """The gradient of a selection fuses with what reads it, where a gather's is a scatter."""
+    x, chosen = primals
+    return _slots(x, chosen), tangents[0].sum(2, where=jnp.arange(x.shape[2])[:, None] == chosen)

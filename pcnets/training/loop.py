@@ -21,7 +21,7 @@ from pcnets.training.folder import RunFolder
 from pcnets.training.own_model import check_outputs
 from pcnets.training.recipe import epoch_order
 from pcnets.training.signals import Interrupted, deferred_signals
-from pcnets.training.step import Learner, State
+from pcnets.training.step import Learner, Prepared, State, steps_at_once
 from pcnets.training.transfer import transferred
 
 _STEPS_TO_AGREE = 5  # Hosts must wait for each other to learn whether any wants to save.
@@ -54,15 +54,18 @@ class _Loop:
         module: nn.Module | None,
     ) -> None:
         self.experiment, self.splits, self.module = experiment, splits, module
+        self.training_data = experiment.training_data
         self.epochs = experiment.train.epochs or 0
         self.folder, self.checkpoints = folder, checkpoints
-        self.order = functools.lru_cache(1)(functools.partial(epoch_order, experiment, splits))
+        self.order = functools.lru_cache(2)(functools.partial(epoch_order, experiment, splits))
         self.epoch_steps = len(self.order(0))
         model = module or experiment.build_model(splits.train.classes)
         self.learner = Learner(experiment, model, self.epochs * self.epoch_steps)
         if module:
             check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
         self.state, self.best, self.position = self._resume_or_start()
+        self.ahead = steps_at_once(experiment)
+        self.prepared: collections.deque[Prepared] = collections.deque()
         self.running: collections.deque[tuple[int, int, Any]] = collections.deque()
         self.saved_at = self.counted_at = time.monotonic()
 
@@ -77,7 +80,7 @@ class _Loop:
                 if position.step == first_step + 1:  # Compiling says nothing about the time left.
                     self.bar.unpause()
                     self.counted_at = time.monotonic()
-                self._collect(leave=1)  # The device works while the next batch is put together.
+                self._collect(leave=self.ahead)  # The device works while more are put together.
                 if position.step % self.epoch_steps == 0:
                     self._end_epoch()
                 if position.step % patience == 0:
@@ -118,7 +121,7 @@ class _Loop:
             self.splits.train,
             items,
             devices.own_rows(size),
-            self.experiment.data,
+            self.training_data,
             (recipe.seed, step),
         )
         return devices.shard(own)
@@ -131,8 +134,12 @@ class _Loop:
         return progress.bar(None, "", "clouds", total=total, initial=initial, delay=0, smoothing=0)
 
     def _start_step(self) -> None:
-        batch, number = self._batch(self.position.step), self.position.step
-        self.state, figures = self.learner.step(self.state, batch, np.int32(number))
+        number = self.position.step
+        if not self.prepared:
+            last = self.learner.total_steps - 1
+            batches = [self._batch(min(step, last)) for step in range(number, number + self.ahead)]
+            self.prepared.extend(self.learner.prepare(batches, np.int32(number)))
+        self.state, figures = self.learner.step(self.state, self.prepared.popleft())
         epoch, index = divmod(number, self.epoch_steps)
         self.running.append((number, len(self.order(epoch)[index]), figures))
         self.position.step += 1
