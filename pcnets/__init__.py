@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pcnets.allocator import keep_freed_memory
     from pcnets.config import create_model
     from pcnets.errors import UsageError
-    from pcnets.inference import Gallery, export, load
+    from pcnets.inference import Gallery, export, load, pack
     from pcnets.io import Cloud, read, write
     from pcnets.training import train
 
@@ -23,6 +23,7 @@ __all__ = [
     "load",
     "models",
     "ops",
+    "pack",
     "plot",
     "read",
     "train",
@@ -37,6 +38,7 @@ _HOMES = {
     "export": "inference",
     "keep_freed_memory": "allocator",
     "load": "inference",
+    "pack": "inference",
     "read": "io",
     "train": "training",
     "write": "io",

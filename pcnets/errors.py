@@ -24,11 +24,18 @@ def blaming(file: object) -> Iterator[None]:
         raise FileError(f"{file}: {error}") from error
     except OSError as error:
         raise FileError(f"{file}: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise FileError(f"{file}: does not fit in memory; cut it into smaller files") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
         raise FileError(
             f"{file}: is damaged, or not in the format of its name ({cause})"
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """Of another library's error, which may run to pages."""
+    return str(error).partition("\n")[0][:200] or type(error).__name__
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

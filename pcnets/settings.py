@@ -5,11 +5,13 @@ from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import pydantic
 
+from pcnets import limits
 from pcnets.errors import suggestion
 
 Section = TypeVar("Section")
 
 Count = Annotated[int, pydantic.Field(ge=1)]
+PointCount = Annotated[int, pydantic.Field(ge=1, le=limits.DRAWN_POINTS.most)]
 AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 Amount = Annotated[float, pydantic.Field(ge=0)]
 Positive = Annotated[float, pydantic.Field(gt=0)]

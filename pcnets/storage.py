@@ -1,15 +1,18 @@
 """Where caches live, and how a file or folder appears whole or not at all."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import filelock
+import numpy as np
 import platformdirs
 
 from pcnets.errors import UsageError
@@ -32,7 +35,8 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             with scratch_folder(Path(f"{folder}.partial")) as partial:
-                build(partial)
+                with _naming(folder.parent):
+                    build(partial)
                 partial.rename(folder)
     return folder
 
@@ -73,6 +77,11 @@ def digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
+def checksum(arrays: Iterable[Any]) -> int:
+    """Shows damage to saved arrays, which their formats would not."""
+    return functools.reduce(lambda crc, x: zlib.crc32(np.ascontiguousarray(x), crc), arrays, 0)
+
+
 def content_digest(path: Path) -> str:
     """A short key for a file's bytes."""
     with path.open("rb") as file:
@@ -84,13 +93,30 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` in one step, so that no reader or crash sees a part of it."""
     partial = path.with_name(f".{digest(path.name, os.getpid())}.partial")
     try:
-        with partial.open("wb") as file:
+        with _naming(path), partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those of `whole_file` that a killed process left. The caller must hold the folder's lock."""
+    for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
+        path.unlink(missing_ok=True)
+
+
+def free_path(out: str | os.PathLike[str], overwrite: bool) -> Path:
+    """Where a user wants one new file, whose folder then exists."""
+    path = Path(out).expanduser()
+    if path.is_dir():
+        raise UsageError(f"--out is the file to write, and not a folder such as {path}")
+    if path.exists() and not overwrite:
+        raise UsageError(f"{path} exists; choose another --out, or add --overwrite")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -101,3 +127,14 @@ def write_whole(path: Path, content: bytes) -> None:
 def write_json(path: Path, *values: Any) -> None:
     """A line for each value."""
     write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The error of a full disk does not say which."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise

@@ -22,7 +22,7 @@ def test_the_default_experiment_learns_and_evaluation_repeats_in_another_process
 
 def test_list_and_help(capsys):
     assert cli.main(["list"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == list(
         config.shipped()
     )
     assert cli.main(["--help"]) == 0
@@ -48,6 +48,8 @@ def test_list_and_help(capsys):
         ("train shapes", "unexpected argument shapes"),
         ("evaluate", "--model"),
         ("evaluate --model=nothing", "there is no nothing"),
+        ("study --name=densty", "Did you mean density?"),
+        ("pack --model=modelnet40_lite --out=.", "not a folder"),
         ("list --votes=3", "votes"),
     ],
 )

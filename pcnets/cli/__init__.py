@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from pcnets import limits
 from pcnets.cli.commands import COMMANDS
 from pcnets.cli.options import FLAGS
 from pcnets.errors import UsageError, suggestion
@@ -14,7 +15,8 @@ from pcnets.errors import UsageError, suggestion
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns the exit status. A user's mistake gets a message, no traceback."""
     try:
-        _run(sys.argv[1:] if arguments is None else arguments)
+        with limits.within_memory("Cut the largest files into smaller ones."):
+            _run(sys.argv[1:] if arguments is None else arguments)
     except (UsageError, flags.Error, OSError) as error:
         print(f"pcnets: {error}", file=sys.stderr)
         return 1

@@ -88,13 +88,39 @@ def _export(given: flags.FlagValues, _: Sequence[str]) -> None:
     )
 
 
-def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
-    """Shows the experiments."""
-    from pcnets import config
+def _pack(given: flags.FlagValues, _: Sequence[str]) -> None:
+    """Writes a model in half precision, to share, and scores it as it is then."""
+    process.set_up()
+    predictor = pcnets.load(given.model)
+    results = pcnets.pack(predictor, given.out, given.data_dir, overwrite=given.overwrite)
+    _print_metrics(results, given.json)
 
-    width = max(map(len, config.shipped()))
+
+def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
+    """Trains the networks of one of the papers' studies, and prints and plots their accuracy."""
+    from pcnets import studies
+
+    process.set_up()
+    options = {"data_dir": given.data_dir, "workdir": given.workdir, "epochs": given.epochs}
+    settings = dict(map(_setting, given.set))
+    print(*studies.run(given.name, **options, settings=settings), sep="\n\n")
+
+
+def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
+    """Shows the experiments, and the test scores of those that come with weights."""
+    from pcnets import config
+    from pcnets.inference.model_file import read_header
+
+    rows, models = [("Experiment", "Shipped weights", "")], config.shipped_models()
     for name in config.shipped():
-        print(f"{name:<{width}}  {config.load_experiment(name).description}")
+        experiment, score = config.load_experiment(name), "-"
+        if name in models:
+            metric = experiment.task.headline
+            score = f"{read_header(models[name]).results[metric]:.1%} {metric}"
+        rows.append((name, score, experiment.description))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 COMMANDS = {
@@ -109,6 +135,8 @@ COMMANDS = {
     ),
     "retrieve": Command(_retrieve, "model! gallery! top up_axis columns json", takes_files=True),
     "export": Command(_export, "model! out! batch_size overwrite"),
+    "pack": Command(_pack, "model! out! data_dir overwrite json"),
+    "study": Command(_study, "name! data_dir workdir epochs set"),
     "list": Command(_list, ""),
 }
 

@@ -1,5 +1,6 @@
 """Settings for the whole process, which is ours on the command line as it is not in the library."""
 
+import logging
 import os
 import sys
 
@@ -12,6 +13,7 @@ _HOST_VARIABLES = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_I
 
 def set_up(*, distributed: bool = False) -> None:
     pcnets.keep_freed_memory()
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a trace of what it raises.
     import jax
 
     jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))

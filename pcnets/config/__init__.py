@@ -1,6 +1,13 @@
 """Experiments: their schema, their TOML files, and the models that they describe."""
 
-from pcnets.config.files import CONFIG_FILE, ExperimentLike, create_model, load_experiment, shipped
+from pcnets.config.files import (
+    CONFIG_FILE,
+    ExperimentLike,
+    create_model,
+    load_experiment,
+    shipped,
+    shipped_models,
+)
 from pcnets.config.schema import Experiment
 
 __all__ = [
@@ -10,4 +17,5 @@ __all__ = [
     "create_model",
     "load_experiment",
     "shipped",
+    "shipped_models",
 ]

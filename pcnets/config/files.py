@@ -8,7 +8,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from pcnets.config.schema import Experiment, flattened, overridden
+from pcnets.config.schema import PATH_SETTINGS, Experiment, flattened, overridden
 from pcnets.data import DATASETS
 from pcnets.data.scans.scales import LARGEST_CROP
 from pcnets.errors import UsageError, suggestion
@@ -17,7 +17,6 @@ from pcnets.models import Sizes
 ExperimentLike = str | os.PathLike[str] | Experiment
 
 CONFIG_FILE = "config.toml"  # A run's own experiment, in its folder.
-_PATH_SETTINGS = "data.dir", "train.init_from"
 
 
 def shipped() -> dict[str, Path]:
@@ -26,6 +25,12 @@ def shipped() -> dict[str, Path]:
     in_wheel, in_checkout = here / "experiments", here.parents[1] / "experiments"
     folder = in_wheel if in_wheel.is_dir() else in_checkout
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def shipped_models() -> dict[str, Path]:
+    """The trained models that come with pcnets, each by the name of its experiment."""
+    folder = Path(__file__).parents[1] / "weights"
+    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
 
 
 def load_experiment(
@@ -84,7 +89,9 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    paths = {key: settings.get(key) for key in _PATH_SETTINGS}
+    paths = {key: settings.get(key) for key in PATH_SETTINGS}
+    if paths["train.init_from"] in list(shipped_models()):
+        del paths["train.init_from"]
     return settings | {
         key: str((folder / Path(path).expanduser()).resolve())
         for key, path in paths.items()

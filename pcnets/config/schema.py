@@ -11,8 +11,10 @@ import tomli_w
 from pcnets.data import DATA_KINDS, DATASETS, AnyDataSettings, Augmentation, Parts
 from pcnets.errors import UsageError, listed, suggestion
 from pcnets.models import MODELS, ModelSettings, Sizes
-from pcnets.settings import Amount, AtLeastTwo, Count, Fraction, Positive, section
+from pcnets.settings import Amount, AtLeastTwo, Count, Fraction, PointCount, Positive, section
 from pcnets.tasks import TASKS, Classification, Task
+
+PATH_SETTINGS = "data.dir", "train.init_from"
 
 _LABELS = {"name", "description"}
 # The sections whose `name` decides which other settings they have.
@@ -28,7 +30,7 @@ class TrainSettings:
     epochs: Count | None = None
     min_epoch_steps: Count = 1
     batch_size: AtLeastTwo = 32  # Batch norm needs two clouds.
-    num_points: Count | None = None
+    num_points: PointCount | None = None
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     learning_rate: Positive = 1e-3
     final_learning_rate: Amount = 0.0
@@ -115,6 +117,10 @@ class Experiment:
     def changed(self, settings: Mapping[str, Any]) -> "Experiment":
         """A copy with other values, given by dotted path."""
         return self.from_settings(overridden(self.settings(), settings))
+
+    def without_paths(self) -> "Experiment":
+        """A copy that tells nothing of this machine."""
+        return self.changed(dict.fromkeys(PATH_SETTINGS))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self._table())

@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from pcnets.data.batches import Batch
 from pcnets.data.settings import Normalization
-from pcnets.data.transforms import normalize, quarter_turns, random_rotations, rotate, stretch
+from pcnets.data.transforms import normalize, random_rotations, rotate, stretch
 from pcnets.settings import Amount, Fraction, Positive, section
 
 
@@ -16,7 +16,7 @@ from pcnets.settings import Amount, Fraction, Positive, section
 class Augmentation:
     """The `[augment]` section. Its steps are taken in this order, and the defaults do nothing."""
 
-    rotation: Literal["none", "quarters", "upright", "any"] = "none"
+    rotation: Literal["none", "upright", "any"] = "none"
     mirror: bool = False
     scale: tuple[Positive, Positive] = (1.0, 1.0)
     scale_per_axis: bool = True
@@ -36,9 +36,7 @@ class Augmentation:
         """Also normalises, after the rotation, as for a cloud that came in that orientation."""
         size, _, axes = batch.points.shape
         turning, scaling, shifting, jittering, dropping = jax.random.split(key, 5)
-        if self.rotation == "quarters":
-            batch = rotate(batch, quarter_turns(turning, size, axes))
-        elif self.rotation != "none":
+        if self.rotation != "none":
             upright = self.rotation == "upright"
             batch = rotate(batch, random_rotations(turning, size, axes, upright=upright))
         shape = size, axes if self.scale_per_axis else 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcnets import storage
 
-FORMAT = 3  # Raise it when the files here, or what readers and preprocessing put in them, change.
+FORMAT = 4  # Raise it when the files here, or what readers and preprocessing put in them, change.
 
 
 class Entry(NamedTuple):
@@ -39,12 +39,14 @@ def cached(key: object, prepare: Prepare) -> Cached:
     folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare))
     try:
         index = json.loads((folder / "index.json").read_text())
-        memory = np.memmap(folder / "arrays", mode="r").data if index["entries"] else b""
+        memory = _mapped(folder, index).data
         entries = [
             Entry([np.ndarray(size, dtype, memory, at) for size, dtype, at in places], *rest)
             for places, *rest in index["entries"]
         ]
-    except (FileNotFoundError, TypeError, ValueError) as error:
+        if index["checksum"] != _checksum(folder, index):
+            raise ValueError("its arrays have changed")
+    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise storage.damaged(folder) from error
     return Cached(index["names"], entries, index["problems"], index["fingerprint"])
 
@@ -63,4 +65,14 @@ def _write(folder: Path, prepare: Prepare) -> None:
                 content.update(raw)
             index["names"].append(name)
             index["entries"].append((places, labels, not_finite))
-    storage.write_json(folder / "index.json", {**index, "fingerprint": content.hexdigest()})
+    index |= {"fingerprint": content.hexdigest(), "checksum": _checksum(folder, index)}
+    storage.write_json(folder / "index.json", index)
+
+
+def _mapped(folder: Path, index: dict[str, Any]) -> np.ndarray:
+    return np.memmap(folder / "arrays", mode="r") if index["entries"] else np.empty(0, np.uint8)
+
+
+def _checksum(folder: Path, index: dict[str, Any]) -> int:
+    described = json.dumps([index["names"], index["entries"]]).encode()
+    return storage.checksum([_mapped(folder, index), np.frombuffer(described, np.uint8)])

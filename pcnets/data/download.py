@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import filelock
@@ -61,7 +62,23 @@ def as_folder(path: Path) -> Iterator[Path]:
         progress.say(f"Unpacking {path}")
         try:
             with zipfile.ZipFile(path) as archive:
-                archive.extractall(folder)  # Strips whatever would lead out of the folder.
-        except (zipfile.BadZipFile, zlib.error) as error:
+                _check_members(archive, folder)
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise UsageError(f"{path} is neither a folder nor a whole zip file: {error}") from error
+        except RuntimeError as error:  # A password, or a compression that Python lacks.
+            raise UsageError(f"cannot unpack {path} ({error}); unpack it yourself") from error
         yield folder
+
+
+def _check_members(archive: zipfile.ZipFile, folder: Path) -> None:
+    """zipfile would move a path that leads out, perhaps into a class or onto another file."""
+    places = {name: PureWindowsPath(name) for name in archive.namelist()}  # Takes either slash.
+    if outside := [name for name, place in places.items() if place.anchor or ".." in place.parts]:
+        raise UsageError(f"{archive.filename} has paths that leave its folder:{listed(outside)}")
+    needed = sum(member.file_size for member in archive.infolist())
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise UsageError(
+            f"{archive.filename} unpacks to {needed / 1e9:,.1f} GB, and {folder.parent} has "
+            f"{free / 1e9:,.1f} GB free. Make room, or set PCNETS_CACHE to another folder."
+        )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from pcnets import progress, storage
+from pcnets import limits, progress, storage
 from pcnets.data import in_memory, layouts, splitting
 from pcnets.data.datasets import DATASETS
 from pcnets.data.download import Download, as_folder
@@ -48,6 +48,9 @@ class Origin(contextlib.ExitStack):
         if not isinstance(source, Source):
             path = source.fetch() if isinstance(source, Download) else source
             source = layouts.find(self.enter_context(as_folder(path)), self.dataset.layouts)
+        if source.class_of:
+            classes = {source.class_of(item) for items in source.files.values() for item in items}
+            limits.SHAPE_CLASSES.check(len(classes), "the data")
         if not self.is_users:
             return source
         if self._trained_on is not None:

@@ -6,7 +6,7 @@ import pydantic
 
 from pcnets.data.datasets import DATASETS
 from pcnets.data.source import Axis
-from pcnets.settings import Count, Fraction, Positive, Table, one_of, section
+from pcnets.settings import Fraction, PointCount, Positive, Table, one_of, section
 
 Normalization = Literal["ball", "cube", "none"]
 Orientation = Literal["aligned", "upright", "any"]
@@ -40,7 +40,7 @@ class _Common:
 class DataSettings(_Common):
     """For objects, which a network sees whole."""
 
-    num_points: Count = 1024
+    num_points: PointCount = 1024
     normals: bool = False
     normalization: Normalization = "ball"
     keep_size: bool = False
@@ -58,7 +58,7 @@ class ScanSettings(_Common):
     features: Names | None = None
     voxel_size: Positive | None = None
     radius: Positive | None = None
-    num_points: Annotated[int, pydantic.Field(ge=16)] | None = None
+    num_points: Annotated[PointCount, pydantic.Field(ge=16)] | None = None
     spacing: Positive | None = None
 
     normalization: ClassVar[Normalization] = "none"

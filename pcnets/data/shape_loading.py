@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcnets import progress
+from pcnets import limits, progress
 from pcnets.data import cache, splitting
 from pcnets.data.origin import Origin
 from pcnets.data.parts import PartShapes, part_names
@@ -36,6 +36,7 @@ def load_training(origin: Origin, settings: DataSettings) -> Splits:
     if origin.dataset.labels == "parts":
         splits = [split.labelled_by(classes) for split in (train, validation, test)]
         classes = part_names(splits)
+        limits.POINT_CLASSES.check(len(classes), "the data")
     train, validation, test = (
         _labelled(origin, each, classes) for each in (train, validation, test)
     )

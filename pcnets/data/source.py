@@ -1,12 +1,13 @@
 """What a data set tells the rest of the library, whatever its layout."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pcnets import io, storage
+from pcnets import io, limits, storage
 from pcnets.io import Cloud
 
 Axis = Literal["x", "y", "z"]
@@ -76,9 +77,18 @@ def contents(items: Sequence[Item]) -> list[str]:
     paths = [item for item in items if isinstance(item, Path)]
     if len(paths) < len(items) or not paths:
         return [item.content for item in items if isinstance(item, InMemory)]
-    # A file that cannot be opened is reported when it is read, with the other bad ones.
-    is_open = {path: os.access(path, os.R_OK) for path in paths}
-    key = storage.digest(*(is_open[path] and storage.identity(path) for path in paths))
+    # A file that cannot be used is reported when it is read, with the other bad ones.
+    known = [storage.identity(path) if _is_usable(path) else None for path in paths]
     return storage.cached_json(
-        "digests", key, lambda: [storage.content_digest(p) if is_open[p] else "" for p in paths]
+        "digests", storage.digest(*known), lambda: [_digest(each) if each else "" for each in known]
     )
+
+
+@functools.cache
+def _digest(identity: tuple[Any, ...]) -> str:
+    """Splitting asks again for each subset of the files."""
+    return storage.content_digest(Path(identity[0]))
+
+
+def _is_usable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.stat().st_size <= limits.FILE_BYTES.most

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from pcnets.data.batches import AnyArray, Batch
@@ -53,14 +52,6 @@ def random_rotations(
     mirrors = jnp.sign(jnp.linalg.det(matrices))
     identities = jnp.tile(jnp.eye(axes, dtype=jnp.float32), (count, 1, 1))
     return identities.at[:, :turned, :turned].set(matrices.at[:, 0].multiply(mirrors[:, None]))
-
-
-def quarter_turns(key: PRNGKeyArray, count: int, axes: int) -> Float[Array, "count axes axes"]:
-    """Uniform over the four headings along x and y."""
-    quarter = np.eye(axes, dtype=np.float32)
-    quarter[:2, :2] = [[0, -1], [1, 0]]
-    turns = np.array([np.linalg.matrix_power(quarter, times) for times in range(4)])
-    return jax.random.choice(key, turns, (count,))
 
 
 def _divided(points: Float[Array, "b n d"], sizes: Float[Array, " b"]) -> Float[Array, "b n d"]:

@@ -2,7 +2,7 @@
 
 from pcnets.inference.exporting import export
 from pcnets.inference.gallery import Gallery, Match
-from pcnets.inference.model_file import MODEL_FILE, load, save
+from pcnets.inference.model_file import MODEL_FILE, load, pack, save
 from pcnets.inference.predictor import Predictor
 from pcnets.inference.results import Prediction, Segmentation
 
@@ -15,5 +15,6 @@ __all__ = [
     "Segmentation",
     "export",
     "load",
+    "pack",
     "save",
 ]

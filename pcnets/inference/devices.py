@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
@@ -43,6 +44,15 @@ def replicate(state: Tree) -> Tree:
 def collect(results: Tree) -> Tree:
     """Every host's rows, on each host."""
     return jax.device_get(results if jax.process_count() == 1 else replicate(results))
+
+
+def check_room(jitted: Any, *arguments: Any) -> None:
+    """Raises if a call cannot fit. Linux would promise the memory, and then kill the process."""
+    if jax.default_backend() == "cpu":
+        memory = jitted.lower(*arguments).compile().memory_analysis()
+        needed = memory.temp_size_in_bytes * jax.local_device_count()
+        if needed > (present := psutil.virtual_memory().total):
+            raise MemoryError(f"a step needs {needed / 1e9:,.1f} GB of {present / 1e9:,.1f}")
 
 
 @functools.cache

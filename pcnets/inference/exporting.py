@@ -1,7 +1,6 @@
 """A whole network, geometry included, as a program that needs only JAX."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -28,11 +27,9 @@ def export(
     It takes `points`, then those of `normals`, `features` and `category` that the model reads. A
     row of NaN is padding. It normalises, and gives the probabilities of a single vote.
     """
-    path, experiment = Path(out).expanduser(), predictor.experiment
     if batch_size < 1:
         raise UsageError(f"batch_size must be at least 1, got {batch_size}")
-    if path.exists() and not overwrite:
-        raise UsageError(f"{path} exists; choose another --out, or add --overwrite")
+    path, experiment = storage.free_path(out, overwrite), predictor.experiment
     blank = blank_batch(experiment.data, batch_size, len(predictor.classes))
     fields = [
         name
@@ -57,7 +54,6 @@ def export(
         exported = jax.export.export(jax.jit(network), platforms=_PLATFORMS)(
             *(getattr(blank, name) for name in fields)
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
     storage.write_whole(path, bytes(exported.serialize()))
     return {
         "out": str(path),

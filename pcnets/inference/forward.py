@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from pcnets import limits
 from pcnets.config import Experiment
 from pcnets.data import Batch, transforms
 from pcnets.data.settings import Normalization
@@ -46,11 +47,12 @@ class Forward:
     ) -> Iterator[tuple[Tag, Any]]:
         """The scores of each batch, as a vote and after any turns, while the next is prepared."""
         running = []
-        for tag, batch, vote, turns in jobs:
-            running.append((tag, self._start(batch, vote, turns)))
-            if len(running) > 1:
-                yield _finished(*running.pop(0))
-        yield from (_finished(*job) for job in running)
+        with limits.within_memory("Lower --num_points, or the model's train.batch_size."):
+            for tag, batch, vote, turns in jobs:
+                running.append((tag, self._start(batch, vote, turns)))
+                if len(running) > 1:
+                    yield _finished(*running.pop(0))
+            yield from (_finished(*job) for job in running)
 
     @functools.cached_property
     def _on_devices(self) -> Any:

@@ -17,6 +17,7 @@ class Ledger:
 
     def __init__(self, folder: Path, inputs: Sequence[Input], overwrite: bool) -> None:
         self.folder, self._overwrite = folder, overwrite
+        self._tidied: set[Path] = set()
         self._inputs = {each.path.resolve() for each in inputs}
 
     def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
@@ -43,6 +44,9 @@ class Ledger:
         """The record comes first, so that no crash leaves an output without one."""
         record_path(target).parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(target.parent / LEDGER / "lock"):
+            if target.parent not in self._tidied:
+                storage.remove_partial_files(target.parent)
+                self._tidied.add(target.parent)
             if self.finished(target, recipe):  # Another process was quicker.
                 return
             with storage.whole_file(target) as file:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcnets import io, storage
+from pcnets import io, limits, storage
 from pcnets.errors import UsageError, blaming
 from pcnets.inference import model_file
 from pcnets.inference.inputs import Input, find_inputs
@@ -84,6 +84,7 @@ def _segmented(
         target = ledger.folder / name
         try:
             with blaming(each.path):
+                limits.FILE_BYTES.check(each.path.stat().st_size)
                 content = storage.content_digest(each.path)
                 recipe = storage.digest(model, reading.category, as_ply, content)
                 record = ledger.finished(target, recipe)
@@ -104,7 +105,7 @@ def _output_names(inputs: Sequence[Input], as_ply: bool) -> list[Path]:
     """Each input's own name, or where two would share one, with a mark of where it lies."""
     names = []
     for each in inputs:
-        is_kept = each.path.suffix.lower() in _KEEP_THEIR_FORMAT or _is_table(each.path)
+        is_kept = each.path.suffix.lower() in _KEEP_THEIR_FORMAT or formats.is_table(each.path)
         is_ply = each.path.suffix.lower() == ".ply"
         names.append(
             each.name if is_ply or (is_kept and not as_ply) else each.name.with_suffix(".ply")
@@ -128,14 +129,10 @@ def _write(
 ) -> None:
     is_las = target.suffix.lower() in (".las", ".laz")
     new = {"classification" if is_las else "label": result.labels, "confidence": result.confidence}
-    if _is_table(target):
+    if formats.is_table(target):
         tables.append_columns(source, file, new, columns)
         return
     if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
         colors = np.round(colors_of(result.labels, result.ids) * 255).astype(np.uint8)
         new |= dict(zip(io.names.COLORS[0], colors.T, strict=True))
     formats.write_to(file, target, result.cloud.with_fields(new))
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in io.FORMATS and formats.format_of(path).read is tables.read_table

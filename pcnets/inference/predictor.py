@@ -59,11 +59,8 @@ class Predictor:
             A `Prediction` or a `Segmentation`, or a list of them.
         """
         many, reading = predicting.as_list(inputs), self.reading(category, up_axis, columns)
-        results = (
-            list(predicting.raising(self.predict_each(many or [inputs], reading)))
-            if many != []
-            else []
-        )
+        each = self.predict_each([inputs] if many is None else many, reading)
+        results = list(predicting.raising(each))
         return results[0] if many is None else results
 
     def embed(

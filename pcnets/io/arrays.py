@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names
 from pcnets.io.cloud import NAME_THE_COLUMNS, Cloud, Columns
@@ -18,12 +19,16 @@ _LIDAR = "x", "y", "z", "intensity", "ring"
 
 def read_npy(path: Path, columns: Columns) -> Cloud:
     # Mapping runs no pickle, and trusts no header's size.
-    return Cloud.from_array(np.array(np.lib.format.open_memmap(path, mode="r")), columns)
+    mapped = np.lib.format.open_memmap(path, mode="r")
+    limits.POINTS.check(len(mapped) if mapped.ndim else 0)
+    return Cloud.from_array(np.array(mapped), columns)
 
 
 def read_npz(path: Path, columns: Columns) -> Cloud:
     """Every array with a row for each point becomes a field."""
     with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive:
+        unpacked = sum(each.file_size for each in archive.zip.infolist())  # pyright: ignore[reportOptionalMemberAccess]
+        limits.FILE_BYTES.check(unpacked, "unpacked, it")
         arrays = dict(archive)
     faces = arrays.pop("faces", None)
     if found := names.find(arrays, _POINT_KEYS) or (len(arrays) == 1 and list(arrays)):
@@ -44,6 +49,7 @@ def read_bin(path: Path, columns: Columns) -> Cloud:
     """Rows of float32 with no header. KITTI's have four columns, and nuScenes' five."""
     if path.stat().st_size % 4:
         raise UsageError("is cut short, or does not hold float32 numbers")
+    limits.POINTS.check(path.stat().st_size // (4 * len(columns or _LIDAR[:4])))
     values = np.fromfile(path, "<f4")
     if np.any(np.abs(values[np.isfinite(values)]) > 1e9) or _is_text(values):
         raise UsageError("does not hold float32 coordinates")

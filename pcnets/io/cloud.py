@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float32, Float64, Int, Int64
 from numpy.typing import ArrayLike
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names, polygons
 
@@ -33,6 +34,7 @@ class Cloud:
     header: Any = None
 
     def __post_init__(self) -> None:
+        limits.POINTS.check(np.shape(self.points)[0] if np.ndim(self.points) else 0)
         points, faces = np.asarray(self.points, np.float64), self.faces
         fields = _by_column({name: np.asarray(values) for name, values in self.fields.items()})
         if points.ndim != 2 or points.shape[1] not in (2, 3):
@@ -69,6 +71,7 @@ class Cloud:
     def from_array(cls, array: ArrayLike, columns: Columns = None) -> "Cloud":
         """Takes a row for each point, or a record."""
         array = np.asarray(array)
+        limits.POINTS.check(len(array) if array.ndim else 0)
         if array.dtype.names:
             return cls.from_fields({name: array[name].ravel() for name in array.dtype.names})
         if array.dtype.kind not in "fiu":

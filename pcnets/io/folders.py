@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pcnets import storage
+from pcnets.errors import UsageError
+from pcnets.io import formats
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 _COMPANIONS = {
@@ -34,8 +36,23 @@ def files_under(folder: Path) -> Iterator[Path]:
             leads_back_up = folder.resolve().is_relative_to(path.resolve())
             if not leads_back_up and not (path / RUN_FILE).exists():
                 yield from files_under(path)
-        elif path.suffix.lower() not in _COMPANIONS and path.stem.lower() not in _NOTICES:
+        elif path.suffix.lower() not in _COMPANIONS and not _is_notice(path):
             yield path
+
+
+def holds_points(path: Path) -> bool:
+    """A list of classes is text too."""
+    try:
+        formats.read(path)
+    except UsageError:
+        return False
+    return True
+
+
+def _is_notice(path: Path) -> bool:
+    """A cloud may have such a name, and a damaged one must still be reported."""
+    may_be_prose = path.suffix.lower() not in formats.FORMATS or formats.is_table(path)
+    return path.stem.lower() in _NOTICES and may_be_prose and not holds_points(path)
 
 
 def record_path(path: Path) -> Path:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcnets import progress, storage
+from pcnets import limits, progress, storage
 from pcnets.errors import UsageError, blaming
 from pcnets.io import arrays, las, meshes, names, pcd, ply, records, tables
 from pcnets.io.cloud import Cloud, Columns
@@ -71,6 +71,7 @@ def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
     with blaming(path):
         if not path.stat().st_size:
             raise UsageError("is empty")
+        limits.FILE_BYTES.check(path.stat().st_size)
         cloud = format_of(path).read(path, columns)
         if not np.isfinite(cloud.points).all(axis=1).any():
             raise UsageError("has no finite point")
@@ -125,3 +126,7 @@ def format_of(path: Path) -> Format:
     if path.suffix.lower() not in FORMATS:
         raise UsageError(f"is in none of the formats {', '.join(FORMATS)}")
     return FORMATS[path.suffix.lower()]
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in FORMATS and format_of(path).read is tables.read_table

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names, text
 from pcnets.io.cloud import Cloud, Columns
@@ -25,6 +26,7 @@ def read_las(path: Path, _: Columns) -> Cloud:
         if not header.are_points_compressed:
             room = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
             text.check_count(min(max(room, 0), header.point_count), header.point_count, "points")
+        limits.POINTS.check(header.point_count)
         # In parts, so that memory follows the points that there are, and not those claimed.
         parts = [part.array for part in reader.chunk_iterator(_POINTS_AT_ONCE)]
     if not parts:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names, polygons, text
 from pcnets.io.cloud import Cloud, Columns
@@ -41,6 +42,7 @@ def read_off(path: Path, _: Columns) -> Cloud:
         counts = re.match(r"(?:ST)?C?(N?)C?OFF\s*(\d{1,18})\s+(\d{1,18})", header)
         if counts is None:
             raise UsageError("does not begin with OFF and the numbers of vertices and faces")
+        limits.POINTS.check(int(counts[2]), "by its header, it")
         vertices, rows = (
             list(itertools.islice(lines, int(count))) for count in counts.groups()[1:]
         )

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names, records, text
 from pcnets.io.cloud import Cloud, Columns
@@ -32,6 +33,7 @@ def read_pcd(path: Path, _: Columns) -> Cloud:
         metadata = pypcd4.MetaData.parse_header(header)
         if sum(metadata.count) > _MOST_COLUMNS:
             raise UsageError(f"claims {sum(metadata.count):,} values for each point")
+        limits.POINTS.check(metadata.points, "by its header, it")
         if metadata.data == pypcd4.Encoding.ASCII:
             fields = _from_text(lines, metadata.build_dtype())
         else:

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import polygons, records, text
 from pcnets.io.cloud import Cloud, Columns
@@ -18,6 +19,7 @@ _TYPES = {
     "float": "f4", "double": "f8",
 }  # fmt: skip
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_LONGEST_HEADER = 1 << 20
 _CORNERS = "vertex_indices", "vertex_index"
 
 Values = dict[str, Any]  # For each property an array, or a list of them.
@@ -36,12 +38,16 @@ class Element(NamedTuple):
 
 
 def read_ply(path: Path, _: Columns) -> Cloud:
-    content = path.read_bytes()
-    end = re.search(rb"end_header[ \t]*(\r?\n|\r|$)", content[: 1 << 20])
+    with path.open("rb") as file:
+        content = file.read(_LONGEST_HEADER)
+    end = re.search(rb"end_header[ \t]*(\r?\n|\r|$)", content)
     if end is None or not re.match(rb"(\xef\xbb\xbf)?\s*ply", content, re.IGNORECASE):
         raise UsageError("does not begin with a whole PLY header")
     header = re.split(r"\r\n?|\n", content[: end.start()].decode(errors="replace"))
     is_text, elements = _elements(header)
+    vertex_count = sum(element.size for element in elements if element.name == "vertex")
+    limits.POINTS.check(vertex_count, "by its header, it")
+    content = path.read_bytes()
     if is_text:
         body = io.StringIO(content[end.end() :].decode(errors="replace"), newline=None)
         lines = text.uncommented(body, len(header) + 1)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets import ops
-from pcnets.ops.clouds import checked
+from pcnets.ops.clouds import check_rows, checked
 
 _MOST_COORDINATES = 3
 
@@ -36,11 +36,7 @@ class PointSet(NamedTuple):
         points, mask = checked(points, mask)
         if features is None:
             return cls(points, None, mask)
-        if jnp.shape(features)[:-1] != mask.shape:
-            raise ValueError(
-                f"features must have shape ({shape[0]}, {shape[1]}, channels), "
-                f"got {jnp.shape(features)}"
-            )
+        check_rows(features, mask)
         features = jnp.asarray(features, points.dtype)
         return cls(points, jnp.where(mask[..., None], features, 0), mask)
 

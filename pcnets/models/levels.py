@@ -24,13 +24,9 @@ class Groups(NamedTuple):
 
 
 class LevelEncoder(Encoder):
-    """Takes a cloud through `levels`, of which the last leaves one point.
-
-    With `absolute`, the first level reads each point's coordinates among its features.
-    """
+    """Takes a cloud through `levels`, of which the last leaves one point."""
 
     levels: Sequence[Level]
-    absolute: bool = False
 
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Groups:
@@ -38,7 +34,7 @@ class LevelEncoder(Encoder):
         return Groups(order, group_in_turn(self.levels, _in_order(cloud, order))[1])
 
     def __call__(self, cloud: PointSet, geometry: Groups, *, train: bool) -> Float[Array, "b c"]:
-        cloud = _in_order(_with_coordinates(cloud) if self.absolute else cloud, geometry.order)
+        cloud = _in_order(cloud, geometry.order)
         whole = abstract_in_turn(self.levels, cloud, geometry.groups, train=train)
         if whole.features is None or whole.features.shape[1] != 1:
             raise ValueError("the last level must leave one point, as GroupAll does")
@@ -53,14 +49,12 @@ class LevelHourglass(Hourglass):
         decoder: One step for each of them, from coarse to fine.
         skip_coordinates: The last step reads the points' coordinates beside their features.
         num_categories: If not zero, it also reads the cloud's category, one-hot.
-        absolute: The first level reads all that the last step does, and not only the features.
     """
 
     levels: Sequence[Level]
     decoder: Sequence[FeaturePropagation]
     skip_coordinates: bool = True
     num_categories: int = 0
-    absolute: bool = False
 
     @nn.nowrap
     def geometry(
@@ -84,8 +78,7 @@ class LevelHourglass(Hourglass):
         train: bool,
     ) -> Activations:
         (order, groups), neighbors = geometry
-        skips = [self._first_skip(cloud, category)]
-        coarse = _in_order(skips[0] if self.absolute else cloud, order)
+        skips, coarse = [self._first_skip(cloud, category)], _in_order(cloud, order)
         for level, found in zip(self.levels, groups, strict=True):
             coarse = level.abstract(coarse, found, train=train)
             skips.append(coarse)
@@ -99,17 +92,12 @@ class LevelHourglass(Hourglass):
     @nn.nowrap
     def _first_skip(self, cloud: PointSet, category: Int[Array, " b"]) -> PointSet:
         one_hot = jax.nn.one_hot(category, self.num_categories, dtype=cloud.points.dtype)
-        rows = jnp.broadcast_to(one_hot[:, None], (*cloud.mask.shape, self.num_categories))
-        return _with_leading(rows, _with_coordinates(cloud) if self.skip_coordinates else cloud)
-
-
-def _with_coordinates(cloud: PointSet) -> PointSet:
-    return _with_leading(cloud.points, cloud)
-
-
-def _with_leading(channels: Float[Array, "b n c"], cloud: PointSet) -> PointSet:
-    own = [] if cloud.features is None else [cloud.features]
-    return cloud._replace(features=jnp.concatenate([channels, *own], axis=-1))
+        channels = [jnp.broadcast_to(one_hot[:, None], (*cloud.mask.shape, self.num_categories))]
+        if self.skip_coordinates:
+            channels.append(cloud.points)
+        if cloud.features is not None:
+            channels.append(cloud.features)
+        return cloud._replace(features=jnp.concatenate(channels, axis=-1))
 
 
 def _order(

@@ -1,29 +1,65 @@
 """Our own small PointNet++ networks: few neighbors, two layers, and offsets in radii."""
 
+from typing import Any
+
 from pcnets.layers import (
     Ball,
     ClassifierHead,
     FeaturePropagation,
     GroupAll,
+    Level,
+    MultiResolution,
     PointHead,
     Scale,
     SetAbstraction,
+    dilated,
 )
 from pcnets.models.classifier import Classifier
 from pcnets.models.levels import LevelEncoder, LevelHourglass
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 
+_WHOLE = 256, 768  # The widths that read all of a shape's regions.
 
-def classifier(num_classes: int, dropout: float) -> Classifier:
+
+def single_scale(num_classes: int, dropout: float) -> Classifier:
     """For shapes in the unit ball."""
+    return _classifier((*_stack(), GroupAll(_WHOLE)), num_classes, dropout)
+
+
+def multi_scale(num_classes: int, dropout: float, *, shells: bool = False) -> Classifier:
+    """Each level also reads a ball of twice the radius, or with `shells`, only its outer part."""
+
+    def doubled(level: SetAbstraction) -> SetAbstraction:
+        ball: Any = level.scales[0].grouping
+        balls = ball, Ball(2 * ball.radius, ball.k)
+        widths = tuple(width // 2 for width in level.scales[0].widths)
+        scales = (Scale(b, widths, b.radius) for b in (dilated(balls) if shells else balls))
+        return SetAbstraction(level.num_centers, tuple(scales))
+
+    return _classifier((*map(doubled, _stack()), GroupAll(_WHOLE)), num_classes, dropout)
+
+
+def multi_resolution(num_classes: int, dropout: float) -> Classifier:
+    """The last regions and the whole shape are also read from the raw points."""
+    regions = MultiResolution(_stack(), direct=_level(48, 0.42, 40, (32, 64)))
+    whole = MultiResolution((regions, GroupAll(_WHOLE)), direct=GroupAll((32, 128)))
+    return _classifier((whole,), num_classes, dropout)
+
+
+def parts(sizes: Sizes, dropout: float) -> Segmenter:
+    """For the parts of shapes in the unit ball."""
     levels = (
-        _level(256, 0.15, 16, (32, 64)),
-        _level(64, 0.32, 16, (64, 128)),
-        _level(32, 0.6, 12, (128, 256)),
+        _level(512, 0.1, 16, (32, 64)),
+        _level(128, 0.22, 16, (64, 128)),
+        _level(32, 0.5, 16, (128, 256)),
         GroupAll((512,)),
     )
-    return Classifier(LevelEncoder(levels), ClassifierHead(num_classes, (256,), dropout))
+    decoder = tuple(map(FeaturePropagation, [(256,), (128,), (128,), (64,)]))
+    return Segmenter(
+        LevelHourglass(levels, decoder, num_categories=sizes.categories),
+        PointHead(sizes.classes, (64,), dropout),
+    )
 
 
 def scene(sizes: Sizes, dropout: float) -> Segmenter:
@@ -38,6 +74,14 @@ def scene(sizes: Sizes, dropout: float) -> Segmenter:
         LevelHourglass((*levels, GroupAll((256,))), decoder, skip_coordinates=False),
         PointHead(sizes.classes, (64,), dropout),
     )
+
+
+def _stack() -> tuple[SetAbstraction, ...]:
+    return _level(192, 0.2, 20, (32, 64)), _level(48, 0.42, 20, (96, 192))
+
+
+def _classifier(levels: tuple[Level, ...], num_classes: int, dropout: float) -> Classifier:
+    return Classifier(LevelEncoder(levels), ClassifierHead(num_classes, (256,), dropout))
 
 
 def _level(num_centers: int, radius: float, k: int, widths: tuple[int, ...]) -> SetAbstraction:

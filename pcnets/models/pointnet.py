@@ -25,8 +25,8 @@ def vanilla(num_classes: int, dropout: float) -> Classifier:
 def single_scale(num_classes: int, dropout: float) -> Classifier:
     """PointNet++ with single-scale grouping (SSG)."""
     levels = (
-        _one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
-        _one_scale(128, Ball(0.4, k=64), (128, 128, 256)),
+        one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
+        one_scale(128, Ball(0.4, k=64), (128, 128, 256)),
         GroupAll((256, 512, 1024)),
     )
     return _classifier(levels, num_classes, dropout)
@@ -49,10 +49,10 @@ def multi_resolution(num_classes: int, dropout: float) -> Classifier:
     """
     regions = MultiResolution(
         levels=(
-            _one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
-            _one_scale(64, Ball(0.4, k=64), (128, 128, 256)),
+            one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
+            one_scale(64, Ball(0.4, k=64), (128, 128, 256)),
         ),
-        direct=_one_scale(64, Ball(0.4, k=128), (64, 128, 256)),
+        direct=one_scale(64, Ball(0.4, k=128), (64, 128, 256)),
     )
     whole = MultiResolution(
         levels=(regions, GroupAll((256, 512, 1024))), direct=GroupAll((64, 128, 256, 512))
@@ -72,7 +72,7 @@ def _multi_scale_levels(shape: Callable[[Sequence[Ball]], Sequence[Ball]]) -> tu
     )
 
 
-def _one_scale(num_centers: int, ball: Ball, widths: tuple[int, ...]) -> SetAbstraction:
+def one_scale(num_centers: int, ball: Ball, widths: tuple[int, ...]) -> SetAbstraction:
     return SetAbstraction(num_centers, (Scale(ball, widths),))
 
 

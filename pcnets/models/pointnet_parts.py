@@ -2,14 +2,15 @@
 
 from pcnets.layers import Ball, FeaturePropagation, GroupAll, PointHead, Scale, SetAbstraction
 from pcnets.models.levels import LevelHourglass
+from pcnets.models.pointnet import one_scale
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 
 
 def single_scale(sizes: Sizes, dropout: float) -> Segmenter:
     levels = (
-        SetAbstraction(512, (Scale(Ball(0.2, k=64), (64, 64, 128)),)),
-        SetAbstraction(128, (Scale(Ball(0.4, k=64), (128, 128, 256)),)),
+        one_scale(512, Ball(0.2, k=64), (64, 64, 128)),
+        one_scale(128, Ball(0.4, k=64), (128, 128, 256)),
         GroupAll((256, 512, 1024)),
     )
     decoder = tuple(map(FeaturePropagation, [(256, 256), (256, 128), (128, 128, 128)]))

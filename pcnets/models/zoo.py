@@ -1,5 +1,6 @@
 """The `[model]` section, whose `name` decides which other settings it has."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable
@@ -22,11 +23,15 @@ _CLASSIFIERS: dict[str, Callable[[int, float], Classifier]] = {
     "msg_dilated": pointnet.multi_scale_dilated,
     "mrg": pointnet.multi_resolution,
     "small": small.small,
-    "lite": lite.classifier,
+    "lite": lite.single_scale,
+    "lite_msg": lite.multi_scale,
+    "lite_msg_dilated": functools.partial(lite.multi_scale, shells=True),
+    "lite_mrg": lite.multi_resolution,
 }
 _SEGMENTERS: dict[str, Callable[[Sizes, float], Segmenter]] = {
     "part_ssg": pointnet_parts.single_scale,
     "part_msg": pointnet_parts.multi_scale,
+    "part_lite": lite.parts,
     "scene": lite.scene,
 }
 

@@ -55,6 +55,13 @@ def checked(
     return jnp.where(real[..., None], points, 0), real
 
 
+def check_rows(features: Any, mask: Bool[Array, "*batch n"]) -> None:
+    """Raises unless there is a row of features for each point."""
+    if jnp.shape(features)[:-1] != mask.shape:
+        rows = ", ".join(map(str, mask.shape))
+        raise ValueError(f"features must have shape ({rows}, channels), got {jnp.shape(features)}")
+
+
 def padded(array: Array, axis: int, size: int, fill: float = 0) -> Array:
     """Lengthens one axis to `size`, at its end."""
     padding = [(0, 0)] * array.ndim

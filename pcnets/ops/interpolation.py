@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from pcnets.ops.clouds import checked, for_each_cloud, gather
+from pcnets.ops.clouds import check_rows, checked, for_each_cloud, gather
 from pcnets.ops.cpu import blending as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.neighbors import Neighbors, nearest_neighbors
@@ -29,10 +29,7 @@ def interpolate(
     """
     neighbors = nearest_neighbors(points, queries, k=k, mask=mask)
     points, mask = checked(points, mask)
-    if jnp.shape(features)[:-1] != mask.shape:
-        raise ValueError(
-            f"features must have a row for each of {mask.shape}, got {jnp.shape(features)}"
-        )
+    check_rows(features, mask)
     features = jnp.where(mask[..., None], jnp.asarray(features), jnp.zeros((), points.dtype))
     weights = inverse_square_weights(points, checked(queries, None)[0], neighbors)
     return for_each_cloud(blend, points.shape[:-2], features, neighbors[0], weights)

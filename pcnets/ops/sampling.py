@@ -8,7 +8,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets.ops import sorting
-from pcnets.ops.clouds import checked, for_each_cloud, gather, is_known, squared_distances
+from pcnets.ops.clouds import (
+    check_rows,
+    checked,
+    for_each_cloud,
+    gather,
+    is_known,
+    squared_distances,
+)
 from pcnets.ops.cpu import sampling as cpu
 from pcnets.ops.dispatch import by_platform
 
@@ -96,10 +103,8 @@ def canonical_order(
         return jnp.take_along_axis(by_coordinates, ranked, axis=1)
 
     points, mask = checked(points, mask)
-    if features is not None and jnp.shape(features)[:-1] != mask.shape:
-        raise ValueError(
-            f"features must have a row for each of {mask.shape}, got {jnp.shape(features)}"
-        )
+    if features is not None:
+        check_rows(features, mask)
     return for_each_cloud(order, points.shape[:-2], points, mask, features)
 
 

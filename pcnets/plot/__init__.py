@@ -1,7 +1,17 @@
 """Pictures of clouds, groups, trees and results. Each function returns a Matplotlib figure."""
 
 from pcnets.plot.canvas import png
-from pcnets.plot.charts import confusion, curves
+from pcnets.plot.charts import accuracies, confusion, curves
 from pcnets.plot.scenes import cloud, clouds, groups, kdtree, retrieval
 
-__all__ = ["cloud", "clouds", "confusion", "curves", "groups", "kdtree", "png", "retrieval"]
+__all__ = [
+    "accuracies",
+    "cloud",
+    "clouds",
+    "confusion",
+    "curves",
+    "groups",
+    "kdtree",
+    "png",
+    "retrieval",
+]

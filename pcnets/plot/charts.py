@@ -29,6 +29,24 @@ def curves(history: Sequence[Mapping[str, float]]) -> Any:
     return figure
 
 
+def accuracies(tables: Mapping[str, Mapping[str, Mapping[Any, float]]]) -> Any:
+    """A panel for each table, by what it varies: a line for each of its rows, or bars for one."""
+    figure, axes = panels(len(tables), 2, 5.2, 3.4)
+    for panel, (varied, rows) in zip(axes, tables.items(), strict=True):
+        for place, (name, row) in enumerate(rows.items()):
+            names, percents = list(map(literal, row)), [100 * each for each in row.values()]
+            if len(rows) == 1:
+                panel.bar_label(panel.barh(names[::-1], percents[::-1]), fmt="%.1f", padding=2)
+                panel.set(xlabel="accuracy, %", xlim=(min(percents) - 5, max(percents) + 2))
+            else:
+                panel.plot(names, percents, marker="o", ms=3, c=f"C{place}", label=literal(name))
+                panel.set(ylabel="accuracy, %")
+                panel.legend(frameon=False, fontsize=8)
+                panel.grid(visible=True, alpha=0.3)
+        panel.set_title(literal(varied), fontsize=10)
+    return figure
+
+
 def confusion(counts: ArrayLike, classes: Sequence[str]) -> Any:
     """Each true class's row, as shares of its count."""
     counts, size = np.asarray(counts), np.clip(0.17 * len(classes) + 3.5, 4.5, 11)

@@ -33,6 +33,7 @@ class Classification:
 
     def objective(self, logits: Float[Array, "b classes"], batch: Batch) -> Figures:
         """Means over the real clouds: `loss`, which is minimised, and figures to log beside it."""
+        # Written out, so that `predict` need not import optax.
         one_hot = jax.nn.one_hot(batch.labels, logits.shape[-1])
         targets = (1 - self.label_smoothing) * one_hot + self.label_smoothing / logits.shape[-1]
         losses = -jnp.sum(targets * jax.nn.log_softmax(logits), axis=-1)

@@ -1,12 +1,15 @@
 """The only module that knows Orbax."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any, Self
 
+import jax
 from orbax.checkpoint import v1 as ocp
 
-from pcnets.errors import UsageError
+from pcnets import storage
+from pcnets.errors import UsageError, first_line
 
 
 @dataclasses.dataclass
@@ -44,15 +47,23 @@ class Checkpoints:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._checkpointer.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        # After a save that failed, closing raises its error again.
+        with contextlib.suppress(*([OSError, ValueError] if failure else [])):
+            self._checkpointer.close()
 
     def save(self, state: Any, position: Position) -> None:
         """Returns once the checkpoint is safe. A step that is saved already is left alone."""
         latest = self._checkpointer.latest
         if latest is None or latest.step < position.step:
-            metadata = dataclasses.asdict(position)
-            self._checkpointer.save(position.step, state, custom_metadata=metadata, force=True)
+            metadata = dataclasses.asdict(position) | {"checksum": _checksum(state)}
+            try:
+                self._checkpointer.save(position.step, state, custom_metadata=metadata, force=True)
+            except (OSError, ValueError) as error:  # TensorStore raises the latter.
+                raise UsageError(
+                    f"could not save a checkpoint in {self._folder} ({first_line(error)}). "
+                    f"If the disk is full, make room; the same command then resumes."
+                ) from error
 
     def restore(self, template: Any) -> tuple[Any, Position] | None:
         """The newest checkpoint, with the shapes and shardings of `template`, if there is one."""
@@ -63,10 +74,17 @@ class Checkpoints:
             metadata: Any = self._checkpointer.metadata(latest.step).custom_metadata
             if not metadata:  # Orbax only logs that it could not read them.
                 raise ValueError("its metadata is missing")
-            return self._checkpointer.load(latest.step, template), Position(**metadata)
+            state, position = self._checkpointer.load(latest.step, template), dict(metadata)
+            if position.pop("checksum", None) not in (None, _checksum(state)):
+                raise ValueError("its arrays are not those that were saved")
+            return state, Position(**position)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             raise UsageError(
                 f"the checkpoint {self._folder / str(latest.step)} is damaged "
-                f"({str(error).partition(chr(10))[0]:.200}). "
+                f"({first_line(error)}). "
                 f"Move it away to resume from the one before it."
             ) from error
+
+
+def _checksum(state: Any) -> int:
+    return storage.checksum(jax.device_get(jax.tree.leaves(state)))

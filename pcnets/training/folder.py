@@ -79,6 +79,7 @@ class RunFolder:
             raise UsageError(f"another process is training in {self.path}; see --workdir") from None
         with lock:
             self.check(experiment, data_fingerprint)
+            storage.remove_partial_files(self.path)
             if self.results() is None:
                 identity = {"format_version": FORMAT_VERSION, "data": data_fingerprint}
                 storage.write_json(self._identity, identity)

@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from pcnets import data, progress
+from pcnets import data, limits, progress
 from pcnets.config import Experiment
 from pcnets.data import Batch, Splits
 from pcnets.errors import UsageError
@@ -40,7 +40,11 @@ def fit(
         f"with {jax.device_count()} x "
         f"{jax.devices()[0].device_kind}, in {folder.path}"
     )
-    with devices.all_devices(), Checkpoints(folder.checkpoints) as checkpoints:
+    with (
+        limits.within_memory("Lower --batch_size, or else data.num_points."),
+        devices.all_devices(),
+        Checkpoints(folder.checkpoints) as checkpoints,
+    ):
         return _Loop(experiment, splits, folder, checkpoints, module).run()
 
 
@@ -64,7 +68,7 @@ class _Loop:
         if module:
             check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
         self.state, self.best, self.position = self._resume_or_start()
-        self.ahead = steps_at_once(experiment)
+        self.first_step, self.ahead = self.position.step, steps_at_once(experiment)
         self.prepared: collections.deque[Prepared] = collections.deque()
         self.running: collections.deque[tuple[int, int, Any]] = collections.deque()
         self.saved_at = self.counted_at = time.monotonic()
@@ -72,12 +76,12 @@ class _Loop:
     def run(self) -> Predictor:
         position, epochs = self.position, self.epochs
         interval = 60 * self.experiment.train.checkpoint_minutes
-        first_step, patience = position.step, 1 if jax.process_count() == 1 else _STEPS_TO_AGREE
+        patience = 1 if jax.process_count() == 1 else _STEPS_TO_AGREE
         with deferred_signals() as signals, self._bar() as self.bar:
             while position.step < self.learner.total_steps:
                 self.bar.set_description(f"Epoch {len(position.history) + 1}/{epochs}", False)
                 self._start_step()
-                if position.step == first_step + 1:  # Compiling says nothing about the time left.
+                if position.step == self.first_step + 1:  # Compiling is no part of the rate.
                     self.bar.unpause()
                     self.counted_at = time.monotonic()
                 self._collect(leave=self.ahead)  # The device works while more are put together.
@@ -139,6 +143,8 @@ class _Loop:
             last = self.learner.total_steps - 1
             batches = [self._batch(min(step, last)) for step in range(number, number + self.ahead)]
             self.prepared.extend(self.learner.prepare(batches, np.int32(number)))
+        if number == self.first_step:
+            devices.check_room(Learner.step, self.learner, self.state, self.prepared[0])
         self.state, figures = self.learner.step(self.state, self.prepared.popleft())
         epoch, index = divmod(number, self.epoch_steps)
         self.running.append((number, len(self.order(epoch)[index]), figures))

@@ -24,7 +24,7 @@ def report(predictor: Predictor, history: Sequence[Mapping[str, float]], test: A
     experiment, classes = predictor.experiment, predictor.classes
     overall = [(name, value) for name, value in test.metrics.items() if "/" not in name]
     by_class = zip(test.rows, *(column.tolist() for column in test.table.values()), strict=True)
-    settings = experiment.changed({"data.dir": None, "train.init_from": None}).to_toml()
+    settings = experiment.without_paths().to_toml()
     sections = {
         "Test split": _table(["figure", "value"], overall),
         "Training": _image(plot.curves(history), "The loss and other figures of each epoch"),

@@ -57,7 +57,7 @@ def train(
         epochs: Short for the setting `train.epochs`.
         batch_size: Short for `train.batch_size`, which all devices share.
         seed: Short for `train.seed`.
-        init_from: A finished run to take the first weights from.
+        init_from: A model, as for `pcnets.load`, to take the first weights from.
         settings: Any others by dotted path, such as `{"augment.input_dropout": 0.875}`.
         model: Your own module, in place of the experiment's network.
         data: `(clouds, labels)`, or such pairs under "train", "test" and perhaps "val", in place

@@ -82,11 +82,20 @@ def test_several_files_come_as_a_folder(server, tmp_path):
     assert sorted(path.name for path in folder.iterdir()) == ["other", "set.zip"]
 
 
-def test_an_archive_stays_inside_its_folder(tmp_path):
+@pytest.mark.parametrize("name", ["../outside.txt", "/outside.txt", "a\\..\\..\\b", "C:/outside"])
+def test_an_archive_whose_paths_leave_its_folder_is_refused(tmp_path, name):
     with zipfile.ZipFile(tmp_path / "odd.zip", "w") as archive:
-        archive.writestr("../outside.txt", "text")
-    with as_folder(tmp_path / "odd.zip") as folder:
-        assert (folder / "outside.txt").exists() and not (folder.parent / "outside.txt").exists()
+        archive.writestr(name, "text")
+    with pytest.raises(UsageError, match="leave its folder"), as_folder(tmp_path / "odd.zip"):
+        pass
+
+
+def test_an_archive_that_the_disk_has_no_room_for_is_refused_at_once(tmp_path):
+    with zipfile.ZipFile(tmp_path / "vast.zip", "w") as archive:
+        archive.writestr("a.off", "")
+        archive.filelist[0].file_size = 1 << 60
+    with pytest.raises(UsageError, match="GB free"), as_folder(tmp_path / "vast.zip"):
+        pass
 
 
 def test_half_an_archive_is_refused(server, tmp_path):

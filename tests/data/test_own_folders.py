@@ -109,3 +109,20 @@ def test_files_given_in_a_list_are_known_again_in_their_folder(tmp_path):
         len(data.load_test(DataSettings(name="custom", dir=str(tmp_path)), (), splits.trained_on))
         == 2
     )
+
+
+@pytest.mark.parametrize("names", [("beaker", "test_tube"), ("toy_train", "train_car", "tram")])
+def test_a_class_whose_name_mentions_a_split_is_a_class(tmp_path, names):
+    for path in list(flat(tmp_path, dict.fromkeys(names, 6)).rglob("*.npy")):
+        (path.parent / "scanned").mkdir(exist_ok=True)
+        path.rename(path.parent / "scanned" / path.name)
+    assert load(tmp_path, "custom").train.classes == names
+
+
+def test_a_cloud_with_the_name_of_a_notice_is_not_passed_over(tmp_path):
+    flat(tmp_path, {"a": 4, "b": 4})
+    pcnets.write(tmp_path / "a/info.las", random_clouds(20, 3, seed=7))
+    pcnets.write(tmp_path / "a/notes.txt", random_clouds(20, 3, seed=8))
+    (tmp_path / "b/notes.txt").write_text("Scanned in 2020, at 3 mm.")
+    files = load(tmp_path, "custom").files
+    assert len(used := {*files["train"], *files["test"]}) == 10 and "b/notes.txt" not in used

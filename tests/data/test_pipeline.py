@@ -70,11 +70,20 @@ def test_files_are_read_once_and_again_when_one_changes(tmp_path, monkeypatch):
     assert load(tmp_path).fingerprint() != before
 
 
-def test_a_damaged_cache_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("arrays", lambda content: content[:5]),
+        ("arrays", lambda content: bytes(len(content))),
+        ("index.json", lambda content: content.replace(b'"flat"', b'"long"', 1)),
+        ("index.json", lambda content: b"{}"),
+    ],
+)
+def test_a_damaged_cache_is_named(tmp_path, monkeypatch, name, damage):
     monkeypatch.setenv("PCNETS_CACHE", str(tmp_path / "cache"))
     load(class_folders(tmp_path / "data"))
-    for path in storage.cache_dir("shapes").glob("*/arrays"):
-        path.write_bytes(b"short")
+    for path in storage.cache_dir("shapes").glob(f"*/{name}"):
+        path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(UsageError, match="damaged; delete it"):
         load(tmp_path / "data")
 

@@ -62,6 +62,7 @@ def test_order_position_and_nan_rows_touch_no_other_point(segmenter, capsys):
         np.column_stack(
             [np.random.default_rng(0).uniform(0, 220, (200_000, 2)), np.zeros(200_000)]
         ),
+        np.random.default_rng(0).uniform(0, 10, (50, 3)) * [1, 1, 0],
         on_x_axis(*[0] * 5, *[9] * 5),
         np.vstack([SURVEY.points, [0, 0, 0]]),
     ],

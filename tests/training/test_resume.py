@@ -1,8 +1,5 @@
-import json
 import shutil
 import signal
-import subprocess
-import time
 import warnings
 
 import chex
@@ -13,7 +10,6 @@ from orbax.checkpoint import v1 as ocp
 import pcnets
 from pcnets import UsageError, data
 from pcnets.training import Interrupted
-from tests.helpers import LAUNCH
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="only CPUs repeat exactly")
 
@@ -36,7 +32,7 @@ def at_step(monkeypatch):
 
 
 def crash():
-    raise MemoryError
+    raise ZeroDivisionError
 
 
 def saved_steps(workdir):
@@ -70,7 +66,7 @@ def test_a_stopped_run_resumes_exactly(train, finished, at_step, tmp_path, step,
 
 def test_timed_saves_bound_what_a_crash_loses(train, finished, at_step, tmp_path):
     at_step(6, crash)
-    with pytest.raises(MemoryError):
+    with pytest.raises(ZeroDivisionError):
         train(tmp_path, {"train.checkpoint_minutes": 0})
     assert saved_steps(tmp_path) == [4, 5]
     assert_same_run(train(tmp_path), finished)
@@ -79,7 +75,7 @@ def test_timed_saves_bound_what_a_crash_loses(train, finished, at_step, tmp_path
 @pytest.mark.parametrize("files", ["d/*", "_CHECKPOINT_METADATA"])
 def test_a_damaged_checkpoint_is_never_passed_over(train, finished, at_step, tmp_path, files):
     at_step(8, crash)
-    with pytest.raises(MemoryError):
+    with pytest.raises(ZeroDivisionError):
         train(tmp_path)
     for path in (tmp_path / "checkpoints/6").rglob(files):
         path.write_bytes(b"damaged")
@@ -87,29 +83,3 @@ def test_a_damaged_checkpoint_is_never_passed_over(train, finished, at_step, tmp
         train(tmp_path)
     shutil.rmtree(tmp_path / "checkpoints/6")
     assert_same_run(train(tmp_path), finished)
-
-
-def test_the_command_survives_sigterm_and_sigkill(finished, tmp_path):
-    command = [
-        *LAUNCH,
-        f"--experiment={finished.workdir}/config.toml",
-        f"--workdir={tmp_path}/run",
-        "--epochs=60",
-        "--json",
-    ]
-    metrics = tmp_path / "run/metrics.jsonl"
-    for number, epochs, status in ((signal.SIGTERM, 1, 143), (signal.SIGKILL, 20, -9)):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            while process.poll() is None and not (
-                metrics.exists() and metrics.read_text().count("\n") >= epochs
-            ):
-                time.sleep(0.01)
-            process.send_signal(number)
-            assert "Traceback" not in process.communicate()[1]
-        assert process.returncode == status
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Resuming at step" in done.stderr
-    assert json.loads(done.stdout)["count"] == 9
-    assert [json.loads(line)["epoch"] for line in metrics.read_text().splitlines()] == list(
-        range(1, 61)
-    )

@@ -4,14 +4,19 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pcnets import io, progress
+from pcnets import progress
 from pcnets.data.source import Source
 from pcnets.errors import UsageError, listed
-from pcnets.io.folders import LEDGER, files_under, prediction_record, subfolders
+from pcnets.io.folders import LEDGER, files_under, holds_points, prediction_record, subfolders
 
 _SPLITS = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test", "eval": "test",
+}  # fmt: skip
+
+_FILLER_WORDS = {
+    "set", "split", "data", "dataset", "files", "samples", "shapes", "models", "meshes", "clouds",
+    "points", "scans",
 }  # fmt: skip
 
 # From the folders above a file to its class and its split, or None if it has no place.
@@ -51,7 +56,7 @@ def scans(root: Path) -> Source | None:
     """Files at any depth, which are all under train, val and test folders, or none of them is."""
 
     def split_of(above: tuple[str, ...]) -> str | None:
-        return next(filter(None, map(_split, above)), None)
+        return next(filter(None, map(_split_mentioned, above)), None)
 
     splits = [split_of(path.relative_to(root).parts[:-1]) for path in files_under(root)]
     default = None if any(splits) else "train"
@@ -74,7 +79,7 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
         class_of[path], split = place(path.relative_to(root).parts[:-1]) or ("", None)
         if split:
             files.setdefault(split, []).append(path)
-        elif _holds_points(path):
+        elif holds_points(path):
             strays.append(path)
     if strays:
         kind = "a class and a split" if classes else "train, val or test"
@@ -85,14 +90,11 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
 
 
 def _split(name: str) -> str | None:
-    """Also of a name such as `train_scans`."""
+    """Also of a name such as `train_scans` or `test2`, but not of `test_tube`."""
+    words = set(re.findall("[a-z]+", name.lower())) - _FILLER_WORDS
+    return _SPLITS.get(words.pop()) if len(words) == 1 else None
+
+
+def _split_mentioned(name: str) -> str | None:
+    """Where no folder is a class, any word of a name may say, as in `site_a_train`."""
     return next(filter(None, map(_SPLITS.get, re.split("[^a-z]", name.lower()))), None)
-
-
-def _holds_points(path: Path) -> bool:
-    """A list of classes is text too."""
-    try:
-        io.read(path)
-    except UsageError:
-        return False
-    return True

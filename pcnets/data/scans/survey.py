@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcnets import progress, storage
+from pcnets import limits, progress, storage
 from pcnets.data import cache
 from pcnets.data.origin import Origin
 from pcnets.data.scans import features, scales
@@ -14,8 +14,6 @@ from pcnets.data.settings import ScanSettings
 from pcnets.data.source import Example
 from pcnets.errors import UsageError
 from pcnets.io import names
-
-MOST_CLASSES = 1000
 
 _SPLITS = "train", "val", "test"
 _SAMPLED_FILES = 8
@@ -94,7 +92,7 @@ def _summary(example: Example, settings: ScanSettings, is_sampled: bool) -> _Sum
     if leaks := [name for name in settings.features or () if names.plain(name) in label_names]:
         raise UsageError(f"its {leaks[0]} cannot be both the label and a feature")
     ids = np.unique(labels[known]).tolist()
-    if len(ids) > MOST_CLASSES:
+    if len(ids) > limits.POINT_CLASSES.most:
         raise UsageError(f"has {len(ids):,} different labels; is data.label_field the right one?")
     finite, points = upright(cloud, settings)
 
@@ -133,8 +131,5 @@ def _classes(ids: set[int], settings: ScanSettings) -> dict[str, tuple[int, ...]
     classes = dict(settings.classes)
     for each in ids.difference(settings.ignore, *classes.values()):
         classes[names.unused(str(each), classes)] = (each,)
-    if len(classes) > MOST_CLASSES:
-        raise UsageError(
-            f"the files have {len(classes):,} classes, and {MOST_CLASSES:,} is the most"
-        )
+    limits.POINT_CLASSES.check(len(classes), "the data")
     return classes

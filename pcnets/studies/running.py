@@ -1,0 +1,44 @@
+"""Runs a study as ordinary runs in one folder, so that it stops and resumes as they do."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pcnets import inference, plot, progress, storage, training
+from pcnets.errors import UsageError, suggestion
+from pcnets.studies import density, kdnet
+from pcnets.studies.table import Table
+
+_STUDIES = {"density": density, "kdnet": kdnet}
+
+
+def run(
+    name: str,
+    *,
+    data_dir: str | os.PathLike[str] | None = None,
+    workdir: str | os.PathLike[str] | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> list[Table]:
+    """The study's tables, which it also plots. The options are those of `pcnets.train`."""
+    if name not in _STUDIES:
+        raise UsageError(f"unknown study {name}. {suggestion(name, _STUDIES)}")
+    study, folder = _STUDIES[name], Path(workdir or f"runs/study_{name}").expanduser()
+    common = {"data.name": "modelnet10", "train.epochs": study.EPOCHS, **(settings or {})}
+
+    def train(variant: str, experiment: str, own: Mapping[str, Any]) -> inference.Predictor:
+        finished = training.train(
+            experiment,
+            data_dir=data_dir,
+            workdir=folder / variant,
+            epochs=epochs,
+            settings={**common, **own},
+        )
+        # The folder knows where the data lay at first, and it may have moved.
+        return inference.load(finished).changed({"data.dir": data_dir} if data_dir else {})
+
+    tables, picture = list(study.tables(train)), folder / f"study_{name}.png"
+    storage.write_whole(picture, plot.png(plot.accuracies(dict(tables))))
+    progress.say(f"Wrote {picture}")
+    return tables

@@ -1,0 +1,47 @@
+"""Runs that earlier versions saved, from generated data. Never make them again: migrate."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import pcnets
+from pcnets.inference import model_file
+from pcnets.training import folder
+from tests.helpers import ROOT, assert_close
+
+SAVED = ROOT / "tests/saved"
+VERSIONS = sorted(SAVED.glob("version_*"))
+
+
+def probabilities(model):
+    results = pcnets.load(model).predict(sorted(SAVED.glob("data/*/test/*.npy")))
+    return np.array([each.probabilities for each in results])
+
+
+def expected(version):
+    return json.loads((version / "expected.json").read_text())
+
+
+def test_the_current_formats_are_among_them():
+    assert SAVED / f"version_{max(model_file.FORMAT_VERSION, folder.FORMAT_VERSION)}" in VERSIONS
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_a_model_predicts_as_it_did(version):
+    assert pcnets.load(version / "model.safetensors").classes == ("flat", "long", "round")
+    assert_close(
+        probabilities(version / "model.safetensors"), np.array(expected(version)["probabilities"])
+    )
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_a_run_that_was_stopped_ends_as_it_would_have(version, tmp_path, capsys):
+    stopped = shutil.copytree(version / "stopped", tmp_path / "run")
+    run = pcnets.train(stopped / "config.toml", data_dir=SAVED / "data", workdir=stopped)
+    assert "Resuming at step 9 of 12" in capsys.readouterr().err
+    assert [line["train_loss"] for line in run.history] == pytest.approx(
+        expected(version)["losses"], rel=0.01
+    )
+    assert_close(probabilities(run), np.array(expected(version)["probabilities"]), 0.01)
