@@ -77,9 +77,10 @@ def digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-def checksum(arrays: Iterable[Any]) -> int:
-    """Shows damage to saved arrays, which their formats would not."""
-    return functools.reduce(lambda crc, x: zlib.crc32(np.ascontiguousarray(x), crc), arrays, 0)
+def checksum(arrays: Iterable[Any], facts: Any) -> int:
+    """Shows damage to saved arrays and to the JSON beside them, which their formats would not."""
+    start = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+    return functools.reduce(lambda crc, x: zlib.crc32(np.ascontiguousarray(x), crc), arrays, start)
 
 
 def content_digest(path: Path) -> str:

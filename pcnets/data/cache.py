@@ -45,7 +45,7 @@ def cached(key: object, prepare: Prepare) -> Cached:
             for places, *rest in index["entries"]
         ]
         if index["checksum"] != _checksum(folder, index):
-            raise ValueError("its arrays have changed")
+            raise ValueError("it has changed")
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise storage.damaged(folder) from error
     return Cached(index["names"], entries, index["problems"], index["fingerprint"])
@@ -65,7 +65,8 @@ def _write(folder: Path, prepare: Prepare) -> None:
                 content.update(raw)
             index["names"].append(name)
             index["entries"].append((places, labels, not_finite))
-    index |= {"fingerprint": content.hexdigest(), "checksum": _checksum(folder, index)}
+    index["fingerprint"] = content.hexdigest()
+    index["checksum"] = _checksum(folder, index)
     storage.write_json(folder / "index.json", index)
 
 
@@ -74,5 +75,4 @@ def _mapped(folder: Path, index: dict[str, Any]) -> np.ndarray:
 
 
 def _checksum(folder: Path, index: dict[str, Any]) -> int:
-    described = json.dumps([index["names"], index["entries"]]).encode()
-    return storage.checksum([_mapped(folder, index), np.frombuffer(described, np.uint8)])
+    return storage.checksum([_mapped(folder, index)], index | {"checksum": None})

@@ -45,8 +45,8 @@ def save(predictor: Predictor, path: Path, results: Mapping[str, float] | None =
         experiment=predictor.experiment.without_paths().settings(),
         trained_on=tuple(predictor.trained_on),
         results=dict(results or {}),
-        checksum=_checksum(arrays),
     )
+    header.checksum = _checksum(arrays, header)
     text = json.dumps(header.model_dump())
     storage.write_whole(path, safetensors.numpy.save(arrays, {"pcnets": text}))
 
@@ -63,8 +63,8 @@ def load(source: str | os.PathLike[str], /, *, model: nn.Module | None = None) -
     path = given / MODEL_FILE if given.is_dir() else given
     header = read_header(path)
     arrays = safetensors.numpy.load_file(path)
-    if header.checksum not in (None, _checksum(arrays)):
-        raise UsageError(f"{path} is damaged: its weights are not those that were saved")
+    if header.checksum not in (None, _checksum(arrays, header)):
+        raise UsageError(f"{path} is damaged: it is not what was saved")
     experiment = Experiment.from_settings(header.experiment).without_paths()
     if (given / CONFIG_FILE).is_file():  # Only the folder knows where the run's data lies.
         experiment = experiment.changed({"data.dir": load_experiment(given / CONFIG_FILE).data.dir})
@@ -130,5 +130,6 @@ def _widened(variables: Any) -> Any:
     return jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == np.float16 else x, variables)
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
-    return storage.checksum(arrays[name] for name in sorted(arrays))
+def _checksum(arrays: Mapping[str, np.ndarray], header: Header) -> int:
+    facts = header.model_dump(exclude={"checksum"}, exclude_defaults=True)
+    return storage.checksum((arrays[name] for name in sorted(arrays)), facts)

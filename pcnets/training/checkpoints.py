@@ -56,7 +56,8 @@ class Checkpoints:
         """Returns once the checkpoint is safe. A step that is saved already is left alone."""
         latest = self._checkpointer.latest
         if latest is None or latest.step < position.step:
-            metadata = dataclasses.asdict(position) | {"checksum": _checksum(state)}
+            metadata = dataclasses.asdict(position)
+            metadata["checksum"] = _checksum(state, metadata)
             try:
                 self._checkpointer.save(position.step, state, custom_metadata=metadata, force=True)
             except (OSError, ValueError) as error:  # TensorStore raises the latter.
@@ -75,8 +76,8 @@ class Checkpoints:
             if not metadata:  # Orbax only logs that it could not read them.
                 raise ValueError("its metadata is missing")
             state, position = self._checkpointer.load(latest.step, template), dict(metadata)
-            if position.pop("checksum", None) not in (None, _checksum(state)):
-                raise ValueError("its arrays are not those that were saved")
+            if position.pop("checksum", None) not in (None, _checksum(state, position)):
+                raise ValueError("it is not what was saved")
             return state, Position(**position)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             raise UsageError(
@@ -86,5 +87,5 @@ class Checkpoints:
             ) from error
 
 
-def _checksum(state: Any) -> int:
-    return storage.checksum(jax.device_get(jax.tree.leaves(state)))
+def _checksum(state: Any, position: dict[str, Any]) -> int:
+    return storage.checksum(jax.device_get(jax.tree.leaves(state)), position)
