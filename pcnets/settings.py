@@ -18,7 +18,7 @@ Positive = Annotated[float, pydantic.Field(gt=0)]
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
-class Table(dict[str, Any]):
+class UserTable(dict[str, Any]):
     """A setting whose keys are the user's. Like its section, it can be hashed."""
 
     def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]

@@ -9,13 +9,15 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import filelock
 import numpy as np
 import platformdirs
 
-from pcnets.errors import UsageError
+from pcnets.errors import UsageError, first_line
+
+Value = TypeVar("Value")
 
 
 def cache_dir(kind: str) -> Path:
@@ -35,7 +37,7 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             with scratch_folder(Path(f"{folder}.partial")) as partial:
-                with _naming(folder.parent):
+                with naming(folder.parent):
                     build(partial)
                 partial.rename(folder)
     return folder
@@ -94,7 +96,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` in one step, so that no reader or crash sees a part of it."""
     partial = path.with_name(f".{digest(path.name, os.getpid())}.partial")
     try:
-        with _naming(path), partial.open("wb") as file:
+        with naming(path), partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -109,11 +111,13 @@ def remove_partial_files(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def free_path(out: str | os.PathLike[str], overwrite: bool) -> Path:
-    """Where a user wants one new file, whose folder then exists."""
+def free_path(out: str | os.PathLike[str], overwrite: bool, source: Path | None) -> Path:
+    """Where a user wants one new file that is made from `source`. Its folder then exists."""
     path = Path(out).expanduser()
     if path.is_dir():
         raise UsageError(f"--out is the file to write, and not a folder such as {path}")
+    if source and source.resolve() == path.resolve():
+        raise UsageError(f"that would replace the input {path}; choose another --out")
     if path.exists() and not overwrite:
         raise UsageError(f"{path} exists; choose another --out, or add --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -130,8 +134,21 @@ def write_json(path: Path, *values: Any) -> None:
     write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 
+def read_json(path: Path, kind: type[Value]) -> list[Value]:
+    """The values of `write_json`, each of that kind, or none if there is no such file."""
+    if not path.exists():
+        return []
+    import pydantic
+
+    try:
+        lines = path.read_bytes().splitlines()
+        return list(map(pydantic.TypeAdapter(kind).validate_python, map(json.loads, lines)))
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged: {first_line(error)}") from error
+
+
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """The error of a full disk does not say which."""
     try:
         yield

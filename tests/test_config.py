@@ -84,3 +84,11 @@ def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "it.toml").write_text(text)
     with pytest.raises(UsageError, match=message):
         load_experiment(tmp_path / "it.toml")
+
+
+def test_training_never_draws_more_points_than_the_network_is_built_for():
+    fewer = load_experiment("shapenet_part_lite")
+    assert fewer.data_in_training.num_points == 1024
+    assert fewer.changed({"data.num_points": 64}).data_in_training.num_points == 64
+    with pytest.raises(UsageError, match=r"not train\.num_points"):
+        load_experiment("custom_segmentation", {"train.num_points": 8})

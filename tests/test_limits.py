@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 
+import jax
 import numpy as np
 import pytest
 
@@ -75,6 +76,7 @@ def test_a_network_reads_a_bounded_number_of_points():
         pcnets.create_model("shapes", settings={"data.num_points": 2**20 + 1})
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses by itself")
 def test_a_step_that_cannot_fit_names_the_setting_and_leaves_the_folder_free(tmp_path, monkeypatch):
     options = {"data_dir": class_folders(tmp_path / "data"), "workdir": tmp_path / "run"}
     with monkeypatch.context() as patch:
@@ -85,7 +87,5 @@ def test_a_step_that_cannot_fit_names_the_setting_and_leaves_the_folder_free(tmp
 
 
 def test_xlas_own_lack_of_memory_is_recognised():
-    import jax.numpy as jnp
-
     with pytest.raises(UsageError, match="Lower it"), limits.within_memory("Lower it."):
-        jnp.ones((1 << 25, 1 << 25)).block_until_ready()
+        jax.numpy.ones((1 << 25, 1 << 25)).block_until_ready()

@@ -109,14 +109,13 @@ def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
 def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Shows the experiments, and the test scores of those that come with weights."""
     from pcnets import config
-    from pcnets.inference.model_file import read_header
+    from pcnets.inference.model_file import shipped_results
 
-    rows, models = [("Experiment", "Shipped weights", "")], config.shipped_models()
+    rows, results = [("Experiment", "Shipped weights", "")], shipped_results()
     for name in config.shipped():
-        experiment, score = config.load_experiment(name), "-"
-        if name in models:
-            metric = experiment.task.headline
-            score = f"{read_header(models[name]).results[metric]:.1%} {metric}"
+        experiment = config.load_experiment(name)
+        metric = experiment.task.headline
+        score = f"{results[name][metric]:.1%} {metric}" if name in results else "-"
         rows.append((name, score, experiment.description))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

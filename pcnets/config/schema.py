@@ -84,8 +84,7 @@ class Experiment:
                 problems += [_problem(part, problem) for problem in error.errors()]
         if problems:
             raise UsageError(f"invalid settings:{listed(problems)}")
-        _check_fit(**{part: fields[part] for part in ("model", "data", "task", "evaluate")})
-        return cls(**fields)
+        return _checked_to_fit(cls(**fields))
 
     @property
     def axes(self) -> int:
@@ -100,10 +99,11 @@ class Experiment:
         return dataclasses.replace(self.augment, rotation=self.data.orientation)
 
     @property
-    def training_data(self) -> AnyDataSettings:
+    def data_in_training(self) -> AnyDataSettings:
         """`data`, with the smaller clouds that `train.num_points` asks for."""
-        fewer = self.train.num_points
-        return dataclasses.replace(self.data, num_points=fewer) if fewer else self.data
+        fewer, full = self.train.num_points, self.data.num_points
+        is_fewer = fewer and full and fewer < full
+        return dataclasses.replace(self.data, num_points=fewer) if is_fewer else self.data
 
     def build_model(self, classes: Sequence[str]) -> nn.Module:
         """The network whose outputs have these names."""
@@ -165,7 +165,8 @@ def _with_tables(settings: Mapping[str, Any]) -> dict[str, Any]:
     return folded
 
 
-def _check_fit(model: Any, data: Any, task: Any, evaluate: EvaluateSettings) -> None:
+def _checked_to_fit(experiment: Any) -> Experiment:
+    model, data, task = experiment.model, experiment.data, experiment.task
     labels = DATASETS[data.name].labels
     if task.labels != labels:
         fitting = " or ".join(name for name, kind in TASKS.items() if kind.labels == labels)
@@ -179,8 +180,11 @@ def _check_fit(model: Any, data: Any, task: Any, evaluate: EvaluateSettings) -> 
         raise UsageError("the model scene is for scans, and the part_* models for parts")
     if getattr(model, "pool_rotations", False) and data.normals:
         raise UsageError("model.pool_rotations cannot turn normals: data.normals must be false")
-    if evaluate.rotated and labels == "points":
+    if experiment.evaluate.rotated and labels == "points":
         raise UsageError("scans are scored as they stand: evaluate.rotated must be false")
+    if experiment.train.num_points and labels == "points":
+        raise UsageError("a scan's crops have one size: set data.num_points, not train.num_points")
+    return experiment
 
 
 def _section_classes(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,8 +34,11 @@ class Cached(NamedTuple):
 Prepare = Callable[[list[str]], Iterable[tuple[str, Entry]]]
 
 
-def cached(key: object, prepare: Prepare) -> Cached:
-    """The split under `key`. If it is new, `prepare` gives it, and fills a list with problems."""
+def cached(key: object, prepare: Prepare, *, keep_problems: bool) -> Cached:
+    """The split under `key`. If it is new, `prepare` gives it, and fills a list with problems.
+
+    A problem may pass, as a lack of memory does, so such a split is only kept on request.
+    """
     name = storage.digest(FORMAT, key)
     folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare))
     try:
@@ -48,6 +52,8 @@ def cached(key: object, prepare: Prepare) -> Cached:
             raise ValueError("it has changed")
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise storage.damaged(folder) from error
+    if index["problems"] and not keep_problems:
+        shutil.rmtree(folder, ignore_errors=True)
     return Cached(index["names"], entries, index["problems"], index["fingerprint"])
 
 

@@ -27,7 +27,7 @@ class Download:
     def fetch(self) -> Path:
         """The one file, or the folder of several."""
         folder = storage.cache_dir("downloads") / storage.digest(*self.checksums.values())
-        with filelock.FileLock(f"{folder}.lock"):
+        with filelock.FileLock(f"{folder}.lock"), storage.naming(folder):
             files = [self._fetch_file(name, folder) for name in self.checksums]
         return files[0] if len(files) == 1 else folder
 
@@ -61,7 +61,7 @@ def as_folder(path: Path) -> Iterator[Path]:
     with filelock.FileLock(f"{folder}.lock"), storage.scratch_folder(folder):
         progress.say(f"Unpacking {path}")
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(path) as archive, storage.naming(folder):
                 _check_members(archive, folder)
                 archive.extractall(folder)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pcnets import limits, progress, storage
-from pcnets.data import in_memory, layouts, splitting
+from pcnets.data import cache, in_memory, layouts, splitting
 from pcnets.data.datasets import DATASETS
 from pcnets.data.download import Download, as_folder
 from pcnets.data.settings import AnyDataSettings
@@ -90,6 +90,16 @@ class Origin(contextlib.ExitStack):
                             yield source.name(item), prepare(example)
             except FileError as error:
                 problems.append(str(error))
+
+    def cached(
+        self, split: str, prepare: Callable[[Example], cache.Entry], key: object = None
+    ) -> cache.Cached:
+        """What `prepare` makes of a split, once for each `key` that decides it."""
+        return cache.cached(
+            (self.identity(split), key),
+            functools.partial(self.read, split, prepare),
+            keep_problems=self.settings.skip_bad_files,
+        )
 
     def settle(self, problems: Iterable[str]) -> None:
         """Stops at bad files, unless the settings say to go on without them."""

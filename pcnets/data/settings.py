@@ -6,7 +6,7 @@ import pydantic
 
 from pcnets.data.datasets import DATASETS
 from pcnets.data.source import Axis
-from pcnets.settings import Fraction, PointCount, Positive, Table, one_of, section
+from pcnets.settings import Fraction, PointCount, Positive, UserTable, one_of, section
 
 Normalization = Literal["ball", "cube", "none"]
 Orientation = Literal["aligned", "upright", "any"]
@@ -52,8 +52,8 @@ class ScanSettings(_Common):
 
     label_field: str | None = None
     ignore: Ids = ()
-    classes: Annotated[dict[str, Ids], pydantic.AfterValidator(Table)] = pydantic.Field(
-        default_factory=Table
+    classes: Annotated[dict[str, Ids], pydantic.AfterValidator(UserTable)] = pydantic.Field(
+        default_factory=UserTable
     )
     features: Names | None = None
     voxel_size: Positive | None = None
@@ -68,7 +68,7 @@ class ScanSettings(_Common):
         if repeated := sorted({each for each in ids if ids.count(each) > 1}):
             raise ValueError(f"classes and ignore list the ids {repeated} more than once")
         first_ids = sorted(self.classes.items(), key=lambda item: item[1][:1])
-        vars(self)["classes"] = Table(first_ids)  # The order of a model's outputs.
+        vars(self)["classes"] = UserTable(first_ids)  # The order of a model's outputs.
         if empty := [name for name, ids in self.classes.items() if not ids]:
             raise ValueError(f"the class {empty[0]} has no ids")
 

@@ -65,12 +65,7 @@ def _load(origin: Origin, settings: DataSettings, *splits: str) -> list[Shapes]:
         shape, rows = preprocess(cloud, up_axis, labels)
         return cache.Entry(shape, [example.class_name, example.subclass], int((rows < 0).sum()))
 
-    def cached(split: str) -> cache.Cached:
-        return cache.cached(
-            origin.identity(split), lambda problems: origin.read(split, prepare, problems)
-        )
-
-    found = list(map(cached, splits))
+    found = [origin.cached(split, prepare) for split in splits]
     origin.settle(problem for each in found for problem in each.problems)
     return [
         _checked(_shapes(each), split, settings) for each, split in zip(found, splits, strict=True)

@@ -29,7 +29,7 @@ def export(
     """
     if batch_size < 1:
         raise UsageError(f"batch_size must be at least 1, got {batch_size}")
-    path, experiment = storage.free_path(out, overwrite), predictor.experiment
+    path, experiment = storage.free_path(out, overwrite, predictor.path), predictor.experiment
     blank = blank_batch(experiment.data, batch_size, len(predictor.classes))
     fields = [
         name

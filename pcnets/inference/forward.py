@@ -47,7 +47,7 @@ class Forward:
     ) -> Iterator[tuple[Tag, Any]]:
         """The scores of each batch, as a vote and after any turns, while the next is prepared."""
         running = []
-        with limits.within_memory("Lower --num_points, or the model's train.batch_size."):
+        with limits.within_memory("Lower data.num_points or train.batch_size."):
             for tag, batch, vote, turns in jobs:
                 running.append((tag, self._start(batch, vote, turns)))
                 if len(running) > 1:

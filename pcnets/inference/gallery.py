@@ -105,6 +105,8 @@ class Gallery:
                     if not isinstance(result, UsageError):
                         row = keys[path], result.astype(np.float32).tobytes()
                         store.execute("INSERT OR REPLACE INTO shapes VALUES (?, ?)", row)
+        except sqlite3.OperationalError as error:
+            raise UsageError(f"cannot use the cache {cache}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise storage.damaged(cache) from error
         return found

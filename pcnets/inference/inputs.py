@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pcnets.errors import UsageError
-from pcnets.io.folders import files_under, prediction_record
+from pcnets.io.folders import files_under
+from pcnets.io.provenance import prediction_record
 
 
 class Input(NamedTuple):

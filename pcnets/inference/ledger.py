@@ -1,15 +1,16 @@
 """Tells the files that `predict` may skip or replace from those that it must leave alone."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import filelock
 
 from pcnets import storage
 from pcnets.errors import UsageError
 from pcnets.inference.inputs import Input
-from pcnets.io.folders import LEDGER, prediction_record, record_path
+from pcnets.io.provenance import LEDGER, Record, prediction_record, record_path
 
 
 class Ledger:
@@ -20,14 +21,14 @@ class Ledger:
         self._tidied: set[Path] = set()
         self._inputs = {each.path.resolve() for each in inputs}
 
-    def finished(self, target: Path, recipe: str | None) -> dict[str, Any] | None:
+    def finished(self, target: Path, recipe: str | None) -> Record | None:
         """The record, if the same command made the file. Raises if it is not ours to replace."""
         if target.resolve() in self._inputs:
             raise UsageError(f"its output would replace the input {target}; choose another --out")
         if not target.exists():
             return None
         record = prediction_record(target)
-        if record and record["recipe"] == recipe:
+        if record and record.recipe == recipe:
             return record
         if not self._overwrite:
             whose = (
@@ -39,7 +40,7 @@ class Ledger:
         return None
 
     def write(
-        self, target: Path, recipe: str, fill: Callable[[BinaryIO], object], **facts: Any
+        self, target: Path, recipe: str, fill: Callable[[BinaryIO], object], points: int = 0
     ) -> None:
         """The record comes first, so that no crash leaves an output without one."""
         record_path(target).parent.mkdir(parents=True, exist_ok=True)
@@ -52,7 +53,5 @@ class Ledger:
             with storage.whole_file(target) as file:
                 fill(file)
                 file.flush()
-                content = storage.content_digest(Path(file.name))
-                storage.write_json(
-                    record_path(target), {"recipe": recipe, "content": content, **facts}
-                )
+                record = Record(recipe, storage.content_digest(Path(file.name)), points)
+                storage.write_json(record_path(target), dataclasses.asdict(record))

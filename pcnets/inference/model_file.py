@@ -70,7 +70,9 @@ def load(source: str | os.PathLike[str], /, *, model: nn.Module | None = None) -
         experiment = experiment.changed({"data.dir": load_experiment(given / CONFIG_FILE).data.dir})
     variables = _widened(traverse_util.unflatten_dict(arrays, sep="/"))
     module = model or getattr(source, "module", None)
-    return Predictor(experiment, header.classes, variables, header.trained_on, module)
+    return Predictor(
+        experiment, header.classes, variables, header.trained_on, module, path.absolute()
+    )
 
 
 def pack(
@@ -81,7 +83,7 @@ def pack(
     overwrite: bool = False,
 ) -> dict[str, float]:
     """Writes a model with its parameters in half precision. Returns, and records, its scores."""
-    path = storage.free_path(out, overwrite)
+    path = storage.free_path(out, overwrite, predictor.path)
     halved = jax.tree.map(lambda array: array.astype(np.float16), predictor.variables["params"])
     variables = {**predictor.variables, "params": halved}
     results = dataclasses.replace(predictor, variables=_widened(variables)).evaluate(data_dir)
@@ -102,6 +104,11 @@ def read_header(path: Path) -> Header:
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged, or is not a pcnets model: {error}") from error
     raise UsageError(f"{path} was saved by a newer pcnets; upgrade to open it")
+
+
+def shipped_results() -> dict[str, dict[str, float]]:
+    """The test scores of each shipped model."""
+    return {name: read_header(path).results for name, path in shipped_models().items()}
 
 
 def fingerprint(predictor: Predictor) -> str:

@@ -88,15 +88,17 @@ def _segmented(
                 content = storage.content_digest(each.path)
                 recipe = storage.digest(model, reading.category, as_ply, content)
                 record = ledger.finished(target, recipe)
-            if record is None:
+            if record:
+                points = record.points
+            else:
                 (result,) = raising(predictor.predict_each([each.path], reading))
-                record = {"points": len(result.labels)}
+                points = len(result.labels)
                 fill = functools.partial(
                     _write, each.path, target, result, as_ply, reading.settings.columns
                 )
                 with blaming(target):
-                    ledger.write(target, recipe, fill, **record)
-            yield {"file": str(each.path), "points": record["points"], "out": str(target)}
+                    ledger.write(target, recipe, fill, points)
+            yield {"file": str(each.path), "points": points, "out": str(target)}
         except UsageError as error:
             yield error
 

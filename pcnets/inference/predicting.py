@@ -16,6 +16,7 @@ from pcnets.errors import UsageError, blaming, suggestion
 from pcnets.inference import scoring
 from pcnets.inference.forward import Forward
 from pcnets.inference.results import Prediction, Segmentation
+from pcnets.tasks.shrec_metrics import unit_rows
 
 _SHAPES_AT_ONCE, _POINTS_AT_ONCE = 256, 1 << 22
 _FAR_SPACING = 2  # How many times closer or wider than in training a scan's points may lie.
@@ -105,8 +106,7 @@ def predictions(
 
 def descriptors(forward: Forward, inputs: Sequence[Any], reading: Reading) -> Iterator[Any]:
     def embed(_: list[_Ready], shapes: Shapes) -> np.ndarray:
-        means = scoring.shape_scores(_as_given(forward), shapes)[0]
-        return means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
+        return unit_rows(scoring.shape_scores(_as_given(forward), shapes)[0])
 
     return _in_groups(embed, forward, inputs, reading)
 

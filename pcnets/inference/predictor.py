@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -26,6 +27,7 @@ class Predictor:
     Attributes:
         trained_on: Keys of the user's own files that it has seen, and must not be scored on.
         module: The network, if it is the user's own.
+        path: The file that it was loaded from.
     """
 
     experiment: Experiment
@@ -33,6 +35,7 @@ class Predictor:
     variables: dict[str, Any] = dataclasses.field(repr=False)
     trained_on: Sequence[str] = dataclasses.field(default=(), repr=False)
     module: nn.Module | None = dataclasses.field(default=None, repr=False)
+    path: Path | None = dataclasses.field(default=None, repr=False)
 
     @property
     def model(self) -> nn.Module:

@@ -1,11 +1,8 @@
 """The files in a folder that are meant as clouds."""
 
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from pcnets import storage
 from pcnets.errors import UsageError
 from pcnets.io import formats
 
@@ -16,7 +13,6 @@ _COMPANIONS = {
 }  # fmt: skip
 _NOTICES = {"readme", "license", "licence", "copying", "notes", "info", "metadata", "classes"}
 
-LEDGER = ".pcnets"  # Beside predictions, with a record of each.
 RUN_FILE = "run.json"
 
 
@@ -53,15 +49,3 @@ def _is_notice(path: Path) -> bool:
     """A cloud may have such a name, and a damaged one must still be reported."""
     may_be_prose = path.suffix.lower() not in formats.FORMATS or formats.is_table(path)
     return path.stem.lower() in _NOTICES and may_be_prose and not holds_points(path)
-
-
-def record_path(path: Path) -> Path:
-    return path.parent / LEDGER / f"{storage.digest(path.name)}.json"
-
-
-def prediction_record(path: Path) -> dict[str, Any] | None:
-    """What a file was made from, if it is a prediction that no one has changed since."""
-    if not record_path(path).exists():
-        return None
-    record = json.loads(record_path(path).read_text())
-    return record if record["content"] == storage.content_digest(path) else None

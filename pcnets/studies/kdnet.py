@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from jaxtyping import Float
+from trimesh.transformations import rotation_matrix
 
 from pcnets import data
 from pcnets.data.preprocessing import Shape, preprocess
+from pcnets.errors import UsageError
 from pcnets.inference import Predictor
 from pcnets.io import Cloud
 from pcnets.studies.table import Table, Trainer
 
-EPOCHS = 60
+EPOCHS = 50
 
 Points = Float[np.ndarray, "n 3"]
 Disturbance = Callable[[Points, float, np.random.Generator], Points]
@@ -50,7 +52,9 @@ def tables(train: Trainer) -> Iterator[Table]:
 def _accuracy_under(disturb: Disturbance) -> Callable[[Predictor, float], float]:
     def accuracy(model: Predictor, amount: float) -> float:
         settings, rng = model.experiment.data, np.random.default_rng(0)
-        test = data.load_test(settings, model.classes)
+        if getattr(settings, "normals", False):
+            raise UsageError("the study moves points alone, so data.normals must be false")
+        test = data.load_test(settings, model.classes, model.trained_on)
 
         def disturbed(shape: Shape) -> Shape:
             points = shape.draw(settings.num_points or 0, [0]).points
@@ -70,6 +74,4 @@ def _jittered(points: Points, deviation: float, rng: np.random.Generator) -> Poi
 def _turned(points: Points, degrees: float, rng: np.random.Generator) -> Points:
     """About a random axis, by an angle that is uniform up to `degrees`."""
     axis, angle = rng.normal(size=3), np.radians(degrees) * rng.uniform()
-    axis /= np.linalg.norm(axis)
-    along = np.outer(points @ axis, axis)
-    return along + np.cos(angle) * (points - along) + np.sin(angle) * np.cross(axis, points)
+    return points @ rotation_matrix(angle, axis)[:3, :3].T

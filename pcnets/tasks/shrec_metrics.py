@@ -9,6 +9,11 @@ NAMES = "precision", "recall", "f1", "map", "ndcg"
 _QUERIES_AT_ONCE = 256  # So that memory grows with the gallery, and not with its square.
 
 
+def unit_rows(descriptors: Float[np.ndarray, "n c"]) -> Float[np.ndarray, "n c"]:
+    """Their products are then cosines. A row of zeros stays."""
+    return descriptors / np.maximum(np.linalg.norm(descriptors, axis=1, keepdims=True), 1e-12)
+
+
 def by_query(
     descriptors: Float[np.ndarray, "n c"],
     predicted: Int[np.ndarray, " n"],
@@ -19,8 +24,7 @@ def by_query(
 
     That list is as long as the number of shapes predicted to share the query's class.
     """
-    norms = np.linalg.norm(descriptors, axis=1, keepdims=True)
-    descriptors = descriptors / np.where(norms > 0, norms, 1)
+    descriptors = unit_rows(descriptors)
     lengths = np.minimum(np.bincount(predicted)[predicted], LONGEST_LIST)
     members = {label: np.flatnonzero(labels == label)[:LONGEST_LIST] for label in np.unique(labels)}
     rows = []

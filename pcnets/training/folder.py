@@ -1,12 +1,13 @@
 """A run's folder: what it holds, and whose it is."""
 
 import contextlib
-import json
+import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import filelock
+import pydantic
 
 from pcnets import storage
 from pcnets.config import CONFIG_FILE, Experiment, load_experiment
@@ -20,6 +21,14 @@ FORMAT_VERSION = 1
 
 # These leave the result as it is, so they may change between restarts. Data is known by content.
 _FREE_SETTINGS = {"name", "description", "data.dir", "train.checkpoint_minutes"}
+
+_Figures: Any = Annotated[dict[str, int | float], pydantic.Field(min_length=1)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Identity:
+    format_version: int
+    data: str = ""  # A later version may know its data in another way.
 
 
 class RunFolder:
@@ -35,7 +44,7 @@ class RunFolder:
 
     def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
         """Raises if the folder holds saved work of another run, or files that are no run's."""
-        identity = _read_json(self._identity)
+        identity = next(iter(storage.read_json(self._identity, _Identity)), None)
         if identity is None:
             ours = self.checkpoints, self.model, self._config, self._metrics, self._results
             ours += self.report, self._split, self._events
@@ -45,7 +54,7 @@ class RunFolder:
                     f"{', '.join(foreign)}. Choose another with --workdir."
                 )
             return
-        if identity["format_version"] > FORMAT_VERSION:
+        if identity.format_version > FORMAT_VERSION:
             raise UsageError(f"{self.path} was made by a newer pcnets; upgrade to open it")
         if not self.has_saved():
             return
@@ -57,7 +66,7 @@ class RunFolder:
             for path in sorted((old.keys() | new.keys()) - _FREE_SETTINGS)
             if old.get(path) != new.get(path)
         ]
-        if data_fingerprint not in (None, identity["data"]):
+        if data_fingerprint not in (None, identity.data):
             differences.append(
                 f"the data is not what {old.get('data.dir', 'its source')} held then"
             )
@@ -81,7 +90,7 @@ class RunFolder:
             self.check(experiment, data_fingerprint)
             storage.remove_partial_files(self.path)
             if self.results() is None:
-                identity = {"format_version": FORMAT_VERSION, "data": data_fingerprint}
+                identity = dataclasses.asdict(_Identity(FORMAT_VERSION, data_fingerprint))
                 storage.write_json(self._identity, identity)
                 storage.write_whole(self._config, experiment.to_toml().encode())
                 if splits.files:
@@ -90,11 +99,10 @@ class RunFolder:
 
     def results(self) -> dict[str, float] | None:
         """The test figures, once the run has finished."""
-        return _read_json(self._results)
+        return next(iter(storage.read_json(self._results, _Figures)), None)
 
     def history(self) -> list[dict[str, float]]:
-        lines = self._metrics.read_text().splitlines() if self._metrics.exists() else []
-        return [_parsed(line, self._metrics) for line in lines]
+        return storage.read_json(self._metrics, _Figures)
 
     def write_results(self, results: dict[str, float]) -> None:
         storage.write_json(self._results, results)
@@ -106,14 +114,3 @@ class RunFolder:
     def has_saved(self) -> bool:
         steps = [path for path in self.checkpoints.glob("*") if path.name.isdigit()]
         return bool(steps) or self.model.exists() or self._results.exists()
-
-
-def _read_json(path: Path) -> Any:
-    return _parsed(path.read_text(), path) if path.exists() else None
-
-
-def _parsed(text: str, path: Path) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise UsageError(f"{path} is damaged: {error}") from error

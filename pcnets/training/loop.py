@@ -58,7 +58,7 @@ class _Loop:
         module: nn.Module | None,
     ) -> None:
         self.experiment, self.splits, self.module = experiment, splits, module
-        self.training_data = experiment.training_data
+        self.data_settings = experiment.data_in_training
         self.epochs = experiment.train.epochs or 0
         self.folder, self.checkpoints = folder, checkpoints
         self.order = functools.lru_cache(2)(functools.partial(epoch_order, experiment, splits))
@@ -125,7 +125,7 @@ class _Loop:
             self.splits.train,
             items,
             devices.own_rows(size),
-            self.training_data,
+            self.data_settings,
             (recipe.seed, step),
         )
         return devices.shard(own)

@@ -121,7 +121,7 @@ class Learner:
 def steps_at_once(experiment: Experiment) -> int:
     """How many to `prepare` in one call."""
     clouds = -(-experiment.train.batch_size // jax.device_count())
-    points = clouds * (experiment.training_data.num_points or 1)
+    points = clouds * (experiment.data_in_training.num_points or 1)
     return 1 if jax.default_backend() == "cpu" else min(max(_POINTS_AT_ONCE // points, 1), 16)
 
 

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -185,3 +186,29 @@ def test_real_resampled_files_stand_upright(real_data, tmp_path):
     assert airplane.shape == (10_000, 6)
     assert np.ptp(airplane[:, :3], axis=0).argmin() == 2
     assert np.abs(airplane[:, 3:]).mean(axis=0).argmax() == 2  # Wings face up and down.
+
+
+@pytest.mark.parametrize("kind", ["link", "storage", "virtual"])
+def test_an_hdf5_file_cannot_bring_in_another_file(tmp_path, kind):
+    other = write_hdf5(tmp_path / "other") / "ply_data_train0.h5"
+    with h5py.File(write_hdf5(tmp_path / "data") / other.name, "a") as file:
+        del file["data"]
+        if kind == "link":
+            file["data"] = h5py.ExternalLink(other, "data")
+        elif kind == "storage":
+            file.create_dataset("data", (2, 20, 3), np.uint8, external=[(other, 0, 120)])
+        else:
+            layout = h5py.VirtualLayout((2, 20, 3), float)
+            layout[:] = h5py.VirtualSource(other, "data", (2, 20, 3))
+            file.create_virtual_dataset("data", layout)
+    with pytest.raises(UsageError, match="its data is a link"):
+        load(tmp_path / "data")
+
+
+def test_a_problem_that_has_passed_is_forgotten(tmp_path, monkeypatch):
+    class_folders(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("pcnets.data.shape_loading.preprocess", mock.Mock(side_effect=MemoryError))
+        with pytest.raises(UsageError, match="does not fit in memory"):
+            load(tmp_path)
+    assert len(load(tmp_path).train) == 21

@@ -126,3 +126,14 @@ def test_a_cloud_with_the_name_of_a_notice_is_not_passed_over(tmp_path):
     (tmp_path / "b/notes.txt").write_text("Scanned in 2020, at 3 mm.")
     files = load(tmp_path, "custom").files
     assert len(used := {*files["train"], *files["test"]}) == 10 and "b/notes.txt" not in used
+
+
+@pytest.mark.parametrize("pattern", ["modelnet_{}", "{}_ply"])
+def test_folders_that_differ_only_in_their_split_are_splits(tmp_path, pattern):
+    plain = class_folders(tmp_path / "plain")
+    for folder in plain.glob("*/*"):
+        name, split = folder.parent.name, pattern.format(folder.name)
+        shutil.copytree(folder, tmp_path / "above" / split / name)
+        shutil.copytree(folder, tmp_path / "below" / name / split)
+    found = {load(tmp_path / name, "custom").fingerprint() for name in ("plain", "above", "below")}
+    assert len(found) == 1

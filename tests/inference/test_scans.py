@@ -1,5 +1,6 @@
 import json
 import tomllib
+import tracemalloc
 from pathlib import Path
 
 import jax
@@ -71,6 +72,48 @@ def test_every_point_is_labelled_and_scored(segmenter, points):
     result = pcnets.load(segmenter).predict(with_intensity(points))
     assert np.isin(result.labels, [2, 5, 6, 18]).all() and (result.confidence >= 0.25).all()
     assert len(result.labels) == len(points)
+
+
+def test_a_large_plane_keeps_its_order_in_bounded_memory(segmenter):
+    rng, predictor = np.random.default_rng(0), pcnets.load(segmenter)
+    points, order = rng.uniform(0, 220, (200_000, 3)) * [1, 1, 0], rng.permutation(200_000)
+    first = predictor.predict(with_intensity(points))
+    tracemalloc.start()
+    second = predictor.predict(with_intensity(points[order]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(second.confidence, first.confidence[order])
+    assert len(np.unique(first.confidence)) > 1000 and peak < 500 * len(points)
+
+
+def test_bare_rows_in_map_coordinates_get_a_label_each_by_the_users_ids(command):
+    Path("data").mkdir()
+    rng = np.random.default_rng(0)
+    for number in range(3):
+        points = rng.uniform(0, 2, (300, 3))
+        labels = np.array([0, 2, 5, 9])[(2 * points[:, 2]).astype(int)]
+        pcnets.write(f"data/{number}.ply", Cloud(points, {"label": labels}))
+    settings = {"data.ignore": 0, "data.num_points": 64, "train.min_epoch_steps": 1}
+    run = pcnets.train("custom_segmentation", data_dir="data", epochs=1, settings=settings)
+    assert [name for name in run.results if "/" in name] == ["iou/2", "iou/5", "iou/9"]
+
+    rows = [f"0.5 {5400000 + row / 10:.1f} {row / 10}" for row in range(20)]
+    rows.insert(3, "nan nan nan")
+    Path("bare.xyz").write_text("\n".join(rows))
+    status, _, err = command("predict", run, "bare.xyz")
+    assert status == 0 and "Left out 1 points" in err
+    lines = [line.rsplit(" ", 2) for line in Path("predictions/bare.xyz").read_text().splitlines()]
+    assert [line[0] for line in lines[-21:]] == rows
+    labels = [line[1] for line in lines[-21:]]
+    assert labels.pop(3) == "0" and set(labels) <= {"2", "5", "9"}
+
+
+def test_a_damaged_record_of_a_prediction_is_named(segmenter, command):
+    pcnets.write("scan.las", surveys.survey(0, side=10))
+    assert command("predict", segmenter, "scan.las")[0] == 0
+    (record,) = Path("predictions/.pcnets").glob("*.json")
+    record.write_text("{}")
+    assert f"{record} is damaged" in command("predict", segmenter, "scan.las")[2]
 
 
 @pytest.mark.parametrize("unit", [1e-3, 0.2, 3.3, 1e3])

@@ -89,6 +89,16 @@ def test_a_users_grouping_may_leave_gaps_rubbish_and_empty_groups(path):
     assert_close(gaps[:, 1:], plain[:, 1:])
 
 
+def test_a_ball_without_points_gives_finite_output(path):
+    def at_0_and_5(points, _, *, mask):
+        return ops.ball_query(points, on_x_axis(0, 5)[None], radius=0.5, k=4, mask=mask)
+
+    with path():
+        layer = SetAbstraction(2, (Scale(at_0_and_5, (8, 8)),))
+        features = run(layer, on_x_axis(0, 0.1, 9)[None]).features
+    assert features[0, 0].any() and np.isfinite(features).all() and not features[0, 1].any()
+
+
 def test_a_batch_of_filler_leaves_the_running_statistics_alone(path):
     layer, points = SetAbstraction(4, (Scale(Ball(0.5, 4), (8, 8)),)), random_clouds(2, 9, 3)
     variables = shaken(layer.init(jax.random.key(0), points))

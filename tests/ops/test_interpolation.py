@@ -58,5 +58,5 @@ def test_batch_axes_vmap_and_integer_features():
     features = np.arange(2 * 3 * 20).reshape(2, 3, 20, 1)
     mapped = jax.vmap(ops.interpolate)(points, features.astype(np.float32), queries)
     assert_close(ops.interpolate(points, features, queries), mapped, 1e-6)
-    with pytest.raises(ValueError, match="a row for each"):
+    with pytest.raises(ValueError, match=r"shape \(2, 3, 20, channels\)"):
         ops.interpolate(points, features[..., :5, :], queries)

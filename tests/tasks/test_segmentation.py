@@ -8,12 +8,12 @@ from pcnets.data.scans.scan import prepared
 from pcnets.tasks import PartSegmentation, ScanSegmentation
 from tests.helpers import labelled_shapes, on_x_axis
 
-PARTS = "bag/0", "bag/1", "mug/2", "mug/3"
+PARTS = "bag/0", "bag/1", "mug/2", "mug/3", *(f"van/{n}" for n in range(4, 50))
 
 
 def assess_parts(categories, truths, predictions):
     split = PartShapes.of(labelled_shapes(categories, ("bag", "mug"), None, truths), PARTS)
-    return PartSegmentation().assess(np.eye(4)[predictions], split)
+    return PartSegmentation().assess(np.eye(50)[predictions], split)
 
 
 def test_a_shape_is_scored_on_its_categorys_parts_alone():

@@ -99,3 +99,32 @@ def test_data_that_changed_between_restarts_is_refused_and_the_old_resumes(
         train(folder, data_dir=data)
     (tmp_path / "0.npy").rename(data / "flat/train/0.npy")
     assert_same_weights(train(folder, data_dir=data), finished)
+
+
+def test_a_changed_position_or_class_name_is_noticed(train, finished, tmp_path):
+    def change(path, old, new):
+        assert old in path.read_bytes()
+        path.write_bytes(path.read_bytes().replace(old, new))
+
+    folder = unfinished(finished, tmp_path / "run")
+    change(folder / "checkpoints/9/_CHECKPOINT_METADATA", b'"step": 9', b'"step": 8')
+    with pytest.raises(UsageError, match="checkpoints/9 is damaged"):
+        train(folder)
+    change(shutil.copy(finished.workdir / "model.safetensors", tmp_path / "it"), b"flat", b"flap")
+    with pytest.raises(UsageError, match="it is damaged"):
+        pcnets.load(tmp_path / "it")
+
+
+@pytest.mark.parametrize("content", [b"{}", b"[1]", b'{"a": 0.', b"\xff\x00\xe9"])
+@pytest.mark.parametrize("name", ["run.json", "results.json", "metrics.jsonl"])
+def test_a_damaged_small_file_is_named(train, finished, tmp_path, name, content):
+    folder = shutil.copytree(finished.workdir, tmp_path / "run")
+    (folder / name).write_bytes(content)
+    with pytest.raises(UsageError, match=f"{name} is damaged"):
+        train(folder)
+
+
+@pytest.mark.parametrize("write", [pcnets.pack, pcnets.export])
+def test_a_model_is_never_replaced_by_what_is_made_from_it(finished, write):
+    with pytest.raises(UsageError, match="replace the input"):
+        write(pcnets.load(finished), finished.workdir / "model.safetensors", overwrite=True)

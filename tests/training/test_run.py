@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from orbax.checkpoint import v1 as ocp
 
 import pcnets
 from pcnets import UsageError, config
@@ -104,6 +105,25 @@ def test_validation_chooses_the_epoch_and_the_test_split_is_scored_once(
     run = train(tmp_path, {"data.validation": 0.3}, epochs=3)
     assert [line["val_accuracy"] for line in run.history] == validation_scores
     assert run.results == {"accuracy": 0.5}
+
+
+def test_without_validation_the_model_is_that_of_the_last_epoch(finished):
+    with ocp.training.Checkpointer(finished.workdir / "checkpoints") as checkpoints:
+        assert checkpoints.latest.step == 12
+        state, _ = checkpoints.load(12)
+    chex.assert_trees_all_equal(pcnets.load(finished).variables, state["variables"])
+
+
+@pytest.mark.parametrize("batch_size", [2, 3, 4])
+def test_three_right_and_one_wrong_are_three_quarters(finished, data_dir, tmp_path, batch_size):
+    predictor = pcnets.load(finished).changed({"train.batch_size": batch_size})
+    files = sorted(data_dir.glob("*/test/*"))[:4]
+    labels = [each.label for each in predictor.predict(files)]
+    labels[-1] = min(set(predictor.classes) - {labels[-1]})
+    for number, (file, label) in enumerate(zip(files, labels, strict=True)):
+        (tmp_path / label / "test").mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, tmp_path / label / f"test/{number}.npy")
+    assert predictor.evaluate(tmp_path)["accuracy"] == 0.75
 
 
 def test_init_from_keeps_all_but_the_last_layer_for_new_classes(train, finished, tmp_path):

@@ -7,7 +7,8 @@ from pathlib import Path
 from pcnets import progress
 from pcnets.data.source import Source
 from pcnets.errors import UsageError, listed
-from pcnets.io.folders import LEDGER, files_under, holds_points, prediction_record, subfolders
+from pcnets.io.folders import files_under, holds_points, subfolders
+from pcnets.io.provenance import LEDGER, prediction_record
 
 _SPLITS = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
@@ -25,23 +26,26 @@ Placing = Callable[[tuple[str, ...]], tuple[str, str | None] | None]
 
 def class_then_split(root: Path) -> Source | None:
     """`<class>/{train,test}/<file>`."""
-    names = [part.name for folder in subfolders(root) for part in subfolders(folder)]
-    if 2 * len(list(filter(_split, names))) <= len(names):  # A train may be a class of vehicles.
+    parts = [part for folder in subfolders(root) for part in subfolders(folder)]
+    splits = {(part.parent.name, part.name): _split(part) for part in parts}
+    if 2 * sum(map(bool, splits.values())) <= len(parts):  # A train may be a class of vehicles.
         return None
     for folder in subfolders(root):
         if not any(True for part in subfolders(folder) for _ in files_under(part)):
             progress.say(f"{folder} is no class, since it has no files in train, val or test.")
-    return _source(root, lambda above: (above[0], _split(above[1])) if above[1:] else None)
+    return _source(root, lambda above: (above[0], splits[above[:2]]) if above[1:] else None)
 
 
 def split_then_class(root: Path) -> Source | None:
     """`{train,test}/<class>/<file>`."""
-    splits = [folder for folder in subfolders(root) if _split(folder.name)]
-    if all(_split(part.name) for folder in splits for part in subfolders(folder)):
+    splits = {folder: split for folder in subfolders(root) if (split := _split(folder))}
+    if all(_split(part) for folder in splits for part in subfolders(folder)):
         if splits and len(splits) == len(subfolders(root)):
-            raise UsageError(f"{splits[0]} must hold a folder for each class")
+            raise UsageError(f"{min(splits)} must hold a folder for each class")
         return None
-    return _source(root, lambda above: (above[1], _split(above[0])) if above[1:] else None)
+    return _source(
+        root, lambda above: (above[1], splits.get(root / above[0])) if above[1:] else None
+    )
 
 
 def classes_alone(root: Path) -> Source | None:
@@ -89,10 +93,20 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
     return Source(files, class_of=class_of.__getitem__ if classes else None, root=root)
 
 
-def _split(name: str) -> str | None:
-    """Also of a name such as `train_scans` or `test2`, but not of `test_tube`."""
+def _split(folder: Path) -> str | None:
+    """Also of `train_scans`, or of `ply_test` beside `ply_train`, but not of `test_tube`."""
+    splits, rest = _words(folder.name)
+    if len(splits) != 1:
+        return None
+    siblings = (_words(sibling.name) for sibling in subfolders(folder.parent)) if rest else ()
+    has_twin = any(other and other != splits and same == rest for other, same in siblings)
+    return splits.pop() if has_twin or not rest else None
+
+
+def _words(name: str) -> tuple[set[str], set[str]]:
+    """The splits that a name mentions, and its other words that mean something."""
     words = set(re.findall("[a-z]+", name.lower())) - _FILLER_WORDS
-    return _SPLITS.get(words.pop()) if len(words) == 1 else None
+    return {_SPLITS[word] for word in words & _SPLITS.keys()}, words - _SPLITS.keys()
 
 
 def _split_mentioned(name: str) -> str | None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pcnets import limits
 from pcnets.data.source import Example, Source
 from pcnets.errors import UsageError
 from pcnets.io import Cloud, names
@@ -41,8 +43,17 @@ def _read(path: Path, classes: Sequence[str]) -> Iterator[Example]:
     import h5py
 
     with h5py.File(path, "r", locking=False) as file:
-        points, labels = np.asarray(file["data"]), np.asarray(file["label"]).ravel()
-        normals = np.asarray(file["normal"]) if "normal" in file else None
+
+        def array(name: str) -> np.ndarray:
+            is_own = isinstance(file.get(name, h5py.HardLink(), getlink=True), h5py.HardLink)
+            stored: Any = file[name] if is_own else None
+            if not is_own or stored.external or stored.is_virtual:
+                raise UsageError(f"its {name} is a link to data elsewhere, which is not followed")
+            limits.FILE_BYTES.check(stored.nbytes, f"its {name}")
+            return np.asarray(stored)
+
+        points, labels = array("data"), array("label").ravel()
+        normals = array("normal") if "normal" in file else None
     if points.ndim != 3 or points.shape[-1] != 3 or len(points) != len(labels):
         raise UsageError(f"expected data of shape ({len(labels)}, points, 3), got {points.shape}")
     if not np.isin(labels, np.arange(len(classes))).all():

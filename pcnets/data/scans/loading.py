@@ -37,8 +37,7 @@ def _cached(origin: Origin, settings: ScanSettings, split: str) -> cache.Cached:
         return cache.Entry(scan, [], int((scan.owners < 0).sum()))
 
     read = "label_field", "features", "voxel_size", "radius", "num_points", "orientation"
-    key = origin.identity(split), [getattr(settings, name) for name in read]
-    return cache.cached(key, lambda problems: origin.read(split, prepare, problems))
+    return origin.cached(split, prepare, [getattr(settings, name) for name in read])
 
 
 def _scans(found: cache.Cached, settings: ScanSettings, split: str) -> Scans:
