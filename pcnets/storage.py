@@ -1,7 +1,6 @@
 """Where caches live, and how a file or folder appears whole or not at all."""
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
@@ -81,8 +80,10 @@ def digest(*values: object) -> str:
 
 def checksum(arrays: Iterable[Any], facts: Any) -> int:
     """Shows damage to saved arrays and to the JSON beside them, which their formats would not."""
-    start = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
-    return functools.reduce(lambda crc, x: zlib.crc32(np.ascontiguousarray(x), crc), arrays, start)
+    crc = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+    for array in arrays:
+        crc = zlib.crc32(np.ascontiguousarray(array).data, crc)
+    return crc
 
 
 def content_digest(path: Path) -> str:

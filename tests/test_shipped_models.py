@@ -20,7 +20,7 @@ def test_the_weights_stay_under_45_mb():
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(name, capsys):
     predictor, experiment = pcnets.load(name), config.load_experiment(name)
-    free = {"train.precision": "float32", "train.epochs": 1, "description": ""}
+    free = {"augment.mirror": False, "train.epochs": 1}  # A longer run may change these.
     assert predictor.experiment.changed(free) == experiment.without_paths().changed(free)
     blank = np.zeros((1, 16, experiment.axes), np.float32)
     fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank)

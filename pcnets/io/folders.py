@@ -47,5 +47,7 @@ def holds_points(path: Path) -> bool:
 
 def _is_notice(path: Path) -> bool:
     """A cloud may have such a name, and a damaged one must still be reported."""
+    if path.stem.lower() not in _NOTICES:
+        return False
     may_be_prose = path.suffix.lower() not in formats.FORMATS or formats.is_table(path)
-    return path.stem.lower() in _NOTICES and may_be_prose and not holds_points(path)
+    return may_be_prose and not holds_points(path)

@@ -32,7 +32,11 @@ def curves(history: Sequence[Mapping[str, float]]) -> Any:
 def accuracies(tables: Mapping[str, Mapping[str, Mapping[Any, float]]]) -> Any:
     """A panel for each table, by what it varies: a line for each of its rows, or bars for one."""
     figure, axes = panels(len(tables), 2, 5.2, 3.4)
+    first_with_columns = {}
     for panel, (varied, rows) in zip(axes, tables.items(), strict=True):
+        first = first_with_columns.setdefault(tuple(next(iter(rows.values()))), panel)
+        if first is not panel:  # They are there to be compared.
+            panel.sharey(first)
         for place, (name, row) in enumerate(rows.items()):
             names, percents = list(map(literal, row)), [100 * each for each in row.values()]
             if len(rows) == 1:

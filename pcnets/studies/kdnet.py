@@ -35,7 +35,7 @@ _TREES, _JITTERS, _DEGREES = (1, 2, 5, 10, 20), (0, 0.01, 0.02, 0.05, 0.1), (0, 
 
 def tables(train: Trainer) -> Iterator[Table]:
     models = {
-        name: train(folder, "modelnet10_kdnet", {"augment.mirror": False, **settings})
+        name: train(folder, "modelnet10_kdnet", settings)
         for name, (folder, settings) in _VARIANTS.items()
     }
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from pcnets import ops
 from pcnets.config import Experiment
 from pcnets.data import Batch
-from pcnets.models.network import Geometry, Network
+from pcnets.models.network import Network
 
 _POINTS_AT_ONCE = 1 << 19  # On each device. Their searches take up to a few gigabytes.
 
@@ -31,7 +31,7 @@ class Prepared(NamedTuple):
     """What a step reads: an augmented batch, its geometry if the model takes one, and keys."""
 
     batch: Batch
-    geometry: dict[str, Geometry]
+    geometry: dict[str, Any]  # As keywords for the model.
     rngs: dict[str, PRNGKeyArray]
 
 

@@ -107,6 +107,7 @@ def test_validation_chooses_the_epoch_and_the_test_split_is_scored_once(
     assert run.results == {"accuracy": 0.5}
 
 
+@pytest.mark.filterwarnings("ignore:Sharding info not provided")
 def test_without_validation_the_model_is_that_of_the_last_epoch(finished):
     with ocp.training.Checkpointer(finished.workdir / "checkpoints") as checkpoints:
         assert checkpoints.latest.step == 12

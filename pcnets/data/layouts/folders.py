@@ -33,7 +33,9 @@ def class_then_split(root: Path) -> Source | None:
     for folder in subfolders(root):
         if not any(True for part in subfolders(folder) for _ in files_under(part)):
             progress.say(f"{folder} is no class, since it has no files in train, val or test.")
-    return _source(root, lambda above: (above[0], splits[above[:2]]) if above[1:] else None)
+    return _source(
+        root, lambda above: (above[0], splits[above[0], above[1]]) if above[1:] else None
+    )
 
 
 def split_then_class(root: Path) -> Source | None:
