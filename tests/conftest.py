@@ -27,6 +27,14 @@ def private_cache(tmp_path_factory):
     jax.config.update("jax_compilation_cache_dir", f"{os.environ['PCNETS_CACHE']}/xla")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_for_programs():
+    """XLA crashes once its programs take all the 65,530 memory maps that Linux allows."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+
+
 @pytest.fixture(params=["kernel", "pure"], scope="module")
 def path(request):
     """A context manager for each of an operator's two forms."""

@@ -8,6 +8,7 @@ import pytest
 
 import pcnets
 from pcnets import cli, config, studies, training
+from pcnets.training.step import Learner
 from tests import miniatures, surveys
 from tests.helpers import ROOT, random_clouds
 
@@ -39,6 +40,7 @@ def test_every_experiment_takes_a_step(in_miniature, name):
     run = pcnets.train(name)
     assert math.isfinite(run.history[0]["train_loss"])
     assert 0 <= run.results[config.load_experiment(name).task.headline] <= 1
+    assert Learner.step._cache_size() <= 8  # Or a long sweep would run out of memory maps.
 
 
 @pytest.mark.parametrize(("name", "rows"), [("density", [4, 4]), ("kdnet", [1, 3, 3, 3])])
