@@ -129,7 +129,7 @@ def make_room_for(learner: Learner) -> None:
     """
     if learner not in _compiled and len(_compiled) >= _LEARNERS_KEPT:
         for jitted in (Learner.initial_state, Learner.prepare, Learner.step):
-            jitted.clear_cache()
+            jitted.clear_cache()  # pyright: ignore[reportAttributeAccessIssue]
         _compiled.clear()
     _compiled.add(learner)
 
