@@ -64,9 +64,15 @@ class SetAbstraction(Level):
 
 
 class GroupAll(Level):
-    """A PointNet: one group of all the points, whose center is the origin."""
+    """A PointNet: one group of all the points, whose center is the origin.
+
+    Attributes:
+        widths: Of its MLP.
+        reach: Coordinates are cut off here, so that one far point cannot decide the maximum.
+    """
 
     widths: Sequence[int]
+    reach: float | None = None
 
     @nn.nowrap
     def num_samples(self) -> int:
@@ -80,6 +86,8 @@ class GroupAll(Level):
     @nn.compact
     def abstract(self, cloud: PointSet, groups: None, *, train: bool) -> PointSet:
         center, _ = self.group(cloud)
+        if self.reach:
+            cloud = cloud._replace(points=cloud.points.clip(-self.reach, self.reach))
         weights = cloud.mask[:, None].astype(jnp.float32)
         mlp = _PooledMLP(self.widths, name="scale_0")
         return center._replace(features=mlp(cloud, center.points, None, weights, train=train))

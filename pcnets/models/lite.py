@@ -20,6 +20,7 @@ from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 
 _WHOLE = 256, 768  # The widths that read all of a shape's regions.
+_CROP_RADII = 16  # How far a flat crop of 4,096 voxels reaches. A stray point may lie at hundreds.
 
 
 def single_scale(num_classes: int, dropout: float) -> Classifier:
@@ -71,7 +72,7 @@ def scene(sizes: Sizes, dropout: float) -> Segmenter:
     )
     decoder = tuple(map(FeaturePropagation, [(256,), (128,), (128,), (64,), (64,)]))
     return Segmenter(
-        LevelHourglass((*levels, GroupAll((256,))), decoder, skip_coordinates=False),
+        LevelHourglass((*levels, GroupAll((256,), _CROP_RADII)), decoder, skip_coordinates=False),
         PointHead(sizes.classes, (64,), dropout),
     )
 

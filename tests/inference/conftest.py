@@ -51,8 +51,10 @@ def classifier(tmp_path_factory):
 @pytest.fixture(scope="session")
 def segmenter(tmp_path_factory):
     def fill(folder):
-        for seed in range(5):
-            pcnets.write(folder / f"{seed}.laz", surveys.survey(seed, side=45))
+        # A split by the files' hashes would change with the date in their headers.
+        for seed, split in enumerate(["train", "test", "train", "train", "train"]):
+            (folder / split).mkdir(exist_ok=True)
+            pcnets.write(folder / split / f"{seed}.laz", surveys.survey(seed, side=45))
 
     settings = {"data.ignore": [0], "data.classes.ground": [2], "data.num_points": 1024}
     return once(

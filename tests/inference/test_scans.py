@@ -74,6 +74,14 @@ def test_every_point_is_labelled_and_scored(segmenter, points):
     assert len(result.labels) == len(points)
 
 
+def test_far_stray_points_hardly_touch_the_labels_of_the_rest(segmenter):
+    cloud = surveys.survey(4, side=45)
+    kept = cloud.points[:, 2] < np.median(cloud.points[:, 2]) + 30
+    without = Cloud(cloud.points[kept], {"intensity": cloud.fields["intensity"][kept]})
+    first, second = pcnets.load(segmenter).predict([cloud, without])
+    assert not kept.all() and np.mean(first.labels[kept] == second.labels) > 0.97
+
+
 def test_a_large_plane_keeps_its_order_in_bounded_memory(segmenter):
     rng, predictor = np.random.default_rng(0), pcnets.load(segmenter)
     points, order = rng.uniform(0, 220, (200_000, 3)) * [1, 1, 0], rng.permutation(200_000)
