@@ -27,7 +27,7 @@ def in_miniature(tmp_path, monkeypatch):
         folder = tmp_path / "miniatures" / data.name
         if not folder.exists():
             miniatures.write(data.name, folder)
-        small = {"data.num_points": 64, "train.min_epoch_steps": 1}
+        small = {"data.num_points": 64, "data.validation": 0, "train.min_epoch_steps": 1}
         options |= {"epochs": 1, "batch_size": 4, "settings": (settings or {}) | small}
         return train(experiment, data_dir=folder, **options)
 
