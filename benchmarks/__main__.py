@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument(
         "--scans", nargs="*", help="files in metres; without them, one is generated"
     )
-    parser.add_argument("--classifier", help="a run's folder, to time `predict` with")
+    parser.add_argument("--classifier", help="a model, to time `predict` with")
     parser.add_argument("--segmenter", help="a run of custom_segmentation, likewise")
     parser.add_argument("--batch_size", type=int, help="in place of each case's own")
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender")
