@@ -135,15 +135,22 @@ def write_json(path: Path, *values: Any) -> None:
     write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 
-def read_json(path: Path, kind: type[Value]) -> list[Value]:
-    """The values of `write_json`, each of that kind, or none if there is no such file."""
-    if not path.exists():
-        return []
+def read_json(path: Path, kind: type[Value]) -> Value | None:
+    """The one value of `write_json`, if there is such a file."""
+    return _parsed(path.read_bytes(), kind, path) if path.exists() else None
+
+
+def read_json_lines(path: Path, kind: type[Value]) -> list[Value]:
+    """Likewise for any number of them."""
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    return [_parsed(line, kind, path) for line in lines]
+
+
+def _parsed(content: bytes, kind: type[Value], path: Path) -> Value:
     import pydantic
 
     try:
-        lines = path.read_bytes().splitlines()
-        return list(map(pydantic.TypeAdapter(kind).validate_python, map(json.loads, lines)))
+        return pydantic.TypeAdapter(kind).validate_python(json.loads(content))
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {first_line(error)}") from error
 

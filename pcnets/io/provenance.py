@@ -23,5 +23,5 @@ def record_path(path: Path) -> Path:
 
 def prediction_record(path: Path) -> Record | None:
     """That of a prediction which no one has changed since."""
-    records = storage.read_json(record_path(path), Record)
-    return next((each for each in records if each.content == storage.content_digest(path)), None)
+    record = storage.read_json(record_path(path), Record)
+    return record if record and record.content == storage.content_digest(path) else None

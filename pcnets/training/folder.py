@@ -44,7 +44,7 @@ class RunFolder:
 
     def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
         """Raises if the folder holds saved work of another run, or files that are no run's."""
-        identity = next(iter(storage.read_json(self._identity, _Identity)), None)
+        identity = storage.read_json(self._identity, _Identity)
         if identity is None:
             ours = self.checkpoints, self.model, self._config, self._metrics, self._results
             ours += self.report, self._split, self._events
@@ -99,10 +99,10 @@ class RunFolder:
 
     def results(self) -> dict[str, float] | None:
         """The test figures, once the run has finished."""
-        return next(iter(storage.read_json(self._results, _Figures)), None)
+        return storage.read_json(self._results, _Figures)
 
     def history(self) -> list[dict[str, float]]:
-        return storage.read_json(self._metrics, _Figures)
+        return storage.read_json_lines(self._metrics, _Figures)
 
     def write_results(self, results: dict[str, float]) -> None:
         storage.write_json(self._results, results)

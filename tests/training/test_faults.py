@@ -124,6 +124,14 @@ def test_a_damaged_small_file_is_named(train, finished, tmp_path, name, content)
         train(folder)
 
 
+@pytest.mark.parametrize("name", ["run.json", "results.json"])
+def test_an_emptied_file_is_not_taken_for_a_missing_one(train, finished, tmp_path, name):
+    folder = shutil.copytree(finished.workdir, tmp_path / "run")
+    (folder / name).write_bytes(b"")
+    with pytest.raises(UsageError, match=f"{name} is damaged"):
+        train(folder)
+
+
 @pytest.mark.parametrize("write", [pcnets.pack, pcnets.export])
 def test_a_model_is_never_replaced_by_what_is_made_from_it(finished, write):
     with pytest.raises(UsageError, match="replace the input"):
