@@ -148,6 +148,20 @@ def test_bad_files_of_every_split_are_listed_at_once_or_gone_without(tmp_path, c
     assert "Going on without 3" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "pattern", ["site_a_{}", "train_station/{}", "train_test/{}", "{}/test_site"]
+)
+def test_the_folder_that_names_a_split_most_plainly_decides(tmp_path, pattern):
+    clouds = small_surveys()
+    train, test = map(pattern.format, ("train", "test"))
+    write(tmp_path / train, clouds[:2])
+    write(tmp_path / test, clouds[2:])
+    assert load(tmp_path).files == {
+        "train": [f"{train}/0.las", f"{train}/1.las"],
+        "test": [f"{test}/0.las"],
+    }
+
+
 def test_features_and_labels_by_name(tmp_path):
     write(tmp_path, small_surveys())
     assert len(load(tmp_path, features="gps_time,intensity").settings.feature_means) == 2

@@ -61,14 +61,11 @@ def classes_alone(root: Path) -> Source | None:
 def scans(root: Path) -> Source | None:
     """Files at any depth, which are all under train, val and test folders, or none of them is."""
 
-    def split_of(above: tuple[str, ...]) -> str | None:
-        return next(filter(None, map(_split_mentioned, above)), None)
-
-    splits = [split_of(path.relative_to(root).parts[:-1]) for path in files_under(root)]
+    splits = [_split_of_scan(path.relative_to(root).parts[:-1]) for path in files_under(root)]
     default = None if any(splits) else "train"
     if not splits:
         return None
-    return _source(root, lambda above: ("", split_of(above) or default), classes=False)
+    return _source(root, lambda above: ("", _split_of_scan(above) or default), classes=False)
 
 
 def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
@@ -111,6 +108,7 @@ def _words(name: str) -> tuple[set[str], set[str]]:
     return {_SPLITS[word] for word in words & _SPLITS.keys()}, words - _SPLITS.keys()
 
 
-def _split_mentioned(name: str) -> str | None:
-    """Where no folder is a class, any word of a name may say, as in `site_a_train`."""
-    return next(filter(None, map(_SPLITS.get, re.split("[^a-z]", name.lower()))), None)
+def _split_of_scan(above: tuple[str, ...]) -> str | None:
+    """Any word may say, as in `site_a_train`, but `train_station/test` is a test folder."""
+    mentions = [(splits, rest) for splits, rest in map(_words, above) if len(splits) == 1]
+    return min(mentions, key=lambda each: bool(each[1]))[0].pop() if mentions else None
