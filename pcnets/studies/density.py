@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pcnets.studies.table import Table, Trainer
 
-EPOCHS = 8
+EXPERIMENT, EPOCHS, MOVES_POINTS = "modelnet40_lite", 8, False
 
 _MODELS = {"SSG": "lite", "MSG": "lite_msg", "Dilated": "lite_msg_dilated", "MRG": "lite_mrg"}
 _DROPOUTS = {"Points, without input dropout": 0.0, "Points, with input dropout": 0.875}
@@ -16,6 +16,6 @@ def tables(train: Trainer) -> Iterator[Table]:
         rows = {}
         for name, model in _MODELS.items():
             settings = {"model.name": model, "augment.input_dropout": dropout}
-            predictor = train(f"{model}_dropout" if dropout else model, "modelnet40_lite", settings)
+            predictor = train(f"{model}_dropout" if dropout else model, settings)
             rows[name] = {n: predictor.evaluate(num_points=n)["accuracy"] for n in _POINTS}
         yield Table(title, rows)

@@ -9,12 +9,11 @@ from trimesh.transformations import rotation_matrix
 
 from pcnets import data
 from pcnets.data.preprocessing import Shape, preprocess
-from pcnets.errors import UsageError
 from pcnets.inference import Predictor
 from pcnets.io import Cloud
 from pcnets.studies.table import Table, Trainer
 
-EPOCHS = 50
+EXPERIMENT, EPOCHS, MOVES_POINTS = "modelnet10_kdnet", 50, True
 
 Points = Float[np.ndarray, "n 3"]
 Disturbance = Callable[[Points, float, np.random.Generator], Points]
@@ -34,10 +33,7 @@ _TREES, _JITTERS, _DEGREES = (1, 2, 5, 10, 20), (0, 0.01, 0.02, 0.05, 0.1), (0, 
 
 
 def tables(train: Trainer) -> Iterator[Table]:
-    models = {
-        name: train(folder, "modelnet10_kdnet", settings)
-        for name, (folder, settings) in _VARIANTS.items()
-    }
+    models = {name: train(folder, settings) for name, (folder, settings) in _VARIANTS.items()}
 
     def compared(score: Callable[..., float], values: tuple[float, ...]) -> dict[str, dict]:
         return {name: {each: score(models[name], each) for each in values} for name in _COMPARED}
@@ -52,8 +48,6 @@ def tables(train: Trainer) -> Iterator[Table]:
 def _accuracy_under(disturb: Disturbance) -> Callable[[Predictor, float], float]:
     def accuracy(model: Predictor, amount: float) -> float:
         settings, rng = model.experiment.data, np.random.default_rng(0)
-        if getattr(settings, "normals", False):
-            raise UsageError("the study moves points alone, so data.normals must be false")
         test = data.load_test(settings, model.classes, model.trained_on)
 
         def disturbed(shape: Shape) -> Shape:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pcnets import inference, plot, progress, storage, training
+from pcnets import config, inference, plot, progress, storage, training
 from pcnets.errors import UsageError, suggestion
 from pcnets.studies import density, kdnet
 from pcnets.studies.table import Table
@@ -26,10 +26,13 @@ def run(
         raise UsageError(f"unknown study {name}. {suggestion(name, _STUDIES)}")
     study, folder = _STUDIES[name], Path(workdir or f"runs/study_{name}").expanduser()
     common = {"data.name": "modelnet10", "train.epochs": study.EPOCHS, **(settings or {})}
+    given = config.load_experiment(study.EXPERIMENT, common).settings()
+    if given.get("data.normals") and study.MOVES_POINTS:
+        raise UsageError("the study moves points alone, so data.normals must be false")
 
-    def train(variant: str, experiment: str, own: Mapping[str, Any]) -> inference.Predictor:
+    def train(variant: str, own: Mapping[str, Any]) -> inference.Predictor:
         finished = training.train(
-            experiment,
+            study.EXPERIMENT,
             data_dir=data_dir,
             workdir=folder / variant,
             epochs=epochs,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pcnets.inference import Predictor
 
-# Trains, or opens again, the variant of that name: an experiment with these settings.
-Trainer = Callable[[str, str, Mapping[str, Any]], Predictor]
+# Trains, or opens again, the variant of that name: the study's experiment with these settings.
+Trainer = Callable[[str, Mapping[str, Any]], Predictor]
 
 
 class Table(NamedTuple):
