@@ -93,9 +93,12 @@ def content_digest(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` in one step, so that no reader or crash sees a part of it."""
-    partial = path.with_name(f".{digest(path.name, os.getpid())}.partial")
+def whole_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that replaces `path` in one step, so that no reader or crash sees a part of it.
+
+    Until then it lies beside `path`, or in the folder `scratch` on the same disk.
+    """
+    partial = (scratch or path.parent) / f".{digest(path.name, os.getpid())}.partial"
     try:
         with naming(path), partial.open("wb") as file:
             yield file

@@ -10,7 +10,7 @@ import filelock
 from pcnets import storage
 from pcnets.errors import UsageError
 from pcnets.inference.inputs import Input
-from pcnets.io.provenance import LEDGER, Record, prediction_record, record_path
+from pcnets.io.provenance import Record, prediction_record, record_path
 
 
 class Ledger:
@@ -43,14 +43,15 @@ class Ledger:
         self, target: Path, recipe: str, fill: Callable[[BinaryIO], object], points: int = 0
     ) -> None:
         """The record comes first, so that no crash leaves an output without one."""
-        record_path(target).parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(target.parent / LEDGER / "lock"):
-            if target.parent not in self._tidied:
-                storage.remove_partial_files(target.parent)
-                self._tidied.add(target.parent)
+        records = record_path(target).parent
+        records.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(records / "lock"):
+            if records not in self._tidied:
+                storage.remove_partial_files(records)
+                self._tidied.add(records)
             if self.finished(target, recipe):  # Another process was quicker.
                 return
-            with storage.whole_file(target) as file:
+            with storage.whole_file(target, scratch=records) as file:
                 fill(file)
                 file.flush()
                 record = Record(recipe, storage.content_digest(Path(file.name)), points)
