@@ -7,6 +7,7 @@ import jax
 import pytest
 
 from pcnets import ops
+from pcnets.inference import devices
 
 # On a GPU: leave memory for the processes that tests start, and compare without TF32.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -29,10 +30,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True, scope="module")
 def room_for_programs():
-    """XLA crashes once its programs take all the 65,530 memory maps that Linux allows."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
-        jax.clear_caches()
+    devices.make_room_for_programs()
 
 
 @pytest.fixture(params=["kernel", "pure"], scope="module")

@@ -8,7 +8,6 @@ import pytest
 
 import pcnets
 from pcnets import cli, config, studies, training
-from pcnets.training.step import Learner
 from tests import miniatures, surveys
 from tests.helpers import ROOT, random_clouds
 
@@ -40,7 +39,6 @@ def test_every_experiment_takes_a_step(in_miniature, name):
     run = pcnets.train(name)
     assert math.isfinite(run.history[0]["train_loss"])
     assert 0 <= run.results[config.load_experiment(name).task.headline] <= 1
-    assert Learner.step._cache_size() <= 8  # Or a long sweep would run out of memory maps.
 
 
 @pytest.mark.parametrize(("name", "rows"), [("density", [4, 4]), ("kdnet", [1, 3, 3, 3])])
@@ -48,6 +46,12 @@ def test_every_study_gives_its_tables_and_a_picture(in_miniature, tmp_path, name
     tables = studies.run(name)
     assert [len(str(table).splitlines()) - 2 for table in tables] == rows
     assert (tmp_path / f"runs/study_{name}/study_{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_study_refuses_a_setting_before_it_trains(in_miniature, tmp_path):
+    with pytest.raises(pcnets.UsageError, match="normals must be false"):
+        studies.run("kdnet", settings={"data.normals": "true"})
+    assert not (tmp_path / "runs").exists()
 
 
 def commands_in(text):

@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -10,6 +11,8 @@ import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
+
+_MAPS, _MOST_MAPS = Path("/proc/self/maps"), 25_000
 
 
 def all_devices() -> AbstractContextManager[Any]:
@@ -53,6 +56,16 @@ def check_room(jitted: Any, *arguments: Any) -> None:
         needed = memory.temp_size_in_bytes * jax.local_device_count()
         if needed > (present := psutil.virtual_memory().total):
             raise MemoryError(f"a step needs {needed / 1e9:,.1f} GB of {present / 1e9:,.1f}")
+
+
+def make_room_for_programs() -> None:
+    """Drops JAX's compiled programs once they are many.
+
+    On a CPU a run's take thousands of memory maps, of which Linux allows a process 65,530. XLA
+    would crash at about the twentieth model of a sweep.
+    """
+    if _MAPS.exists() and _MAPS.read_bytes().count(b"\n") > _MOST_MAPS:
+        jax.clear_caches()
 
 
 @functools.cache

@@ -56,6 +56,7 @@ class Forward:
 
     @functools.cached_property
     def _on_devices(self) -> Any:
+        devices.make_room_for_programs()
         return devices.replicate(self.variables)
 
     def _start(self, batch: Batch, vote: int, turns: Turns | None) -> Any:

@@ -21,7 +21,7 @@ from pcnets.training.folder import RunFolder
 from pcnets.training.own_model import check_outputs
 from pcnets.training.recipe import epoch_order
 from pcnets.training.signals import Interrupted, deferred_signals
-from pcnets.training.step import Learner, Prepared, State, make_room_for, steps_at_once
+from pcnets.training.step import Learner, Prepared, State, steps_at_once
 from pcnets.training.transfer import transferred
 
 _STEPS_TO_AGREE = 5  # Hosts must wait for each other to learn whether any wants to save.
@@ -65,7 +65,7 @@ class _Loop:
         self.epoch_steps = len(self.order(0))
         model = module or experiment.build_model(splits.train.classes)
         self.learner = Learner(experiment, model, self.epochs * self.epoch_steps)
-        make_room_for(self.learner)
+        devices.make_room_for_programs()
         if module:
             check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
         self.state, self.best, self.position = self._resume_or_start()

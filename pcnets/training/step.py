@@ -18,9 +18,6 @@ from pcnets.data import Batch
 from pcnets.models.network import Network
 
 _POINTS_AT_ONCE = 1 << 19  # On each device. Their searches take up to a few gigabytes.
-_LEARNERS_KEPT = 4
-
-_compiled: set["Learner"] = set()
 
 
 class State(NamedTuple):
@@ -119,19 +116,6 @@ class Learner:
             optax.clip_by_global_norm(recipe.max_gradient_norm),
             optax.adamw(schedule, weight_decay=recipe.weight_decay, mask=_is_kernel),
         )
-
-
-def make_room_for(learner: Learner) -> None:
-    """Drops the programs of earlier runs.
-
-    On a CPU each run's take thousands of memory maps, of which Linux allows a process 65,530. XLA
-    would crash at about the twentieth run of a sweep.
-    """
-    if learner not in _compiled and len(_compiled) >= _LEARNERS_KEPT:
-        for jitted in (Learner.initial_state, Learner.prepare, Learner.step):
-            jitted.clear_cache()  # pyright: ignore[reportAttributeAccessIssue]
-        _compiled.clear()
-    _compiled.add(learner)
 
 
 def steps_at_once(experiment: Experiment) -> int:

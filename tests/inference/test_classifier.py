@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import pcnets
-from pcnets import Cloud, UsageError, io
+from pcnets import Cloud, UsageError, io, storage
+from pcnets.inference import devices
 from pcnets.inference.forward import scores_of
 from tests.helpers import random_clouds, run_python
 from tests.inference.conftest import STRETCHES, box
@@ -89,6 +90,24 @@ def test_the_command_repeats_in_another_process_and_a_bad_file_costs_only_itself
     assert json.loads(again)["confidence"] == json.loads(out)["confidence"]
     rows = list(csv.reader((tmp_path / "out/predictions.csv").read_text().splitlines()))
     assert rows[1][:2] == ["'-pole.off", "'=pole"]
+
+
+def test_a_file_that_another_command_is_writing_is_left_alone(classifier, command, tmp_path):
+    pcnets.write(tmp_path / "pole.off", POLE)
+    (tmp_path / "out").mkdir()
+    with storage.whole_file(tmp_path / "out/packed") as file:
+        file.write(b"weights")
+        assert command("predict", classifier, "pole.off", "--out=out")[0] == 0
+    assert (tmp_path / "out/packed").read_bytes() == b"weights"
+
+
+def test_programs_are_dropped_before_they_take_every_memory_map(classifier, monkeypatch):
+    pcnets.load(classifier).predict([POLE, POLE])
+    pcnets.load(classifier).predict(POLE)
+    assert scores_of._cache_size() >= 2
+    monkeypatch.setattr(devices, "_MOST_MAPS", 0)
+    pcnets.load(classifier).predict(POLE)
+    assert scores_of._cache_size() == 1
 
 
 def test_retrieval_reads_each_file_of_a_gallery_once(classifier, command, tmp_path, monkeypatch):
