@@ -54,7 +54,9 @@ class Measurement(NamedTuple):
 
 def measure(contender: Contender, given: Any, device: str) -> Measurement:
     """One turn of a contender."""
-    with mock.patch.dict(os.environ, _KEEP_PAGES if "torch" in contender.needs else {}):
+    allocator = _KEEP_PAGES if "torch" in contender.needs else {}
+    # Without cached bytecode, which pip gives its users, a command starts seconds later.
+    with mock.patch.dict(os.environ, allocator, PYTHONDONTWRITEBYTECODE=""):
         return in_fresh_process(_measure, contender, given, device)
 
 
