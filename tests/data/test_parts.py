@@ -60,6 +60,7 @@ def test_labels_that_do_not_match_their_points_are_named(tmp_path):
         load(tmp_path, "shapenet_part")
 
 
+@pytest.mark.slow
 def test_one_category_in_four_files_trains_and_labels_every_point(tmp_path):
     folder = part_folder(tmp_path / "data", "txt", [("thing", 0)], [("train", 3), ("test", 1)])
     settings = {"data.num_points": 48, "train.min_epoch_steps": 60, "train.batch_size": 3}

@@ -94,6 +94,7 @@ def test_a_large_plane_keeps_its_order_in_bounded_memory(segmenter):
     assert len(np.unique(first.confidence)) > 1000 and peak < 500 * len(points)
 
 
+@pytest.mark.slow
 def test_bare_rows_in_map_coordinates_get_a_label_each_by_the_users_ids(command):
     Path("data").mkdir()
     rng = np.random.default_rng(0)

@@ -33,6 +33,7 @@ def unfinished(finished, folder):
     return shutil.copytree(finished.workdir, folder, ignore=left_out)
 
 
+@pytest.mark.slow
 def test_signals_at_random_moments(train, finished, tmp_path):
     folder, epochs, rng = tmp_path / "run", 6 * (KILLS + 3), np.random.default_rng(0)
     metrics = folder / "metrics.jsonl"

@@ -193,6 +193,7 @@ def test_training_with_normals(train, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_input_dropout_keeps_accuracy_on_sparse_clouds(tmp_path):
     settings = {"augment.input_dropout": 0.875, "train.epochs": 30}
     run = pcnets.train("shapes", workdir=tmp_path, settings=settings)
