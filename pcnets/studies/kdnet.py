@@ -18,6 +18,8 @@ EXPERIMENT, EPOCHS, MOVES_POINTS = "modelnet10_kdnet", 50, True
 Points = Float[np.ndarray, "n 3"]
 Disturbance = Callable[[Points, float, np.random.Generator], Points]
 
+# The paper does not mirror.
+_BASE = {"augment.mirror": False, "train.learning_rate": 3e-3}
 _NO_SCALING, _NO_SHIFT = {"augment.scale": (1, 1)}, {"augment.shift": 0}
 _VARIANTS = {
     "DT": ("dt", {"model.tree": "fixed", **_NO_SCALING, **_NO_SHIFT}),
@@ -33,7 +35,9 @@ _TREES, _JITTERS, _DEGREES = (1, 2, 5, 10, 20), (0, 0.01, 0.02, 0.05, 0.1), (0, 
 
 
 def tables(train: Trainer) -> Iterator[Table]:
-    models = {name: train(folder, settings) for name, (folder, settings) in _VARIANTS.items()}
+    models = {
+        name: train(folder, _BASE | settings) for name, (folder, settings) in _VARIANTS.items()
+    }
 
     def compared(score: Callable[..., float], values: tuple[float, ...]) -> dict[str, dict]:
         return {name: {each: score(models[name], each) for each in values} for name in _COMPARED}
