@@ -11,6 +11,7 @@ from tests.helpers import TINY, class_folders, run_python, traced_step
 SCANS = {"data.num_points": 1024, "data.features": ["normals"], "data.feature_means": []}
 
 
+@pytest.mark.slow
 def test_on_four_cpu_devices():
     environment = {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     assert " passed" in run_python("-m", "pytest", "-x", "tests/four_devices.py", **environment)
@@ -35,6 +36,7 @@ def test_bfloat16_reaches_the_products_and_neither_the_geometry_nor_the_state(na
     assert {leaf.dtype.name for leaf in jax.tree.leaves(lowered.out_info)} == {"float32", "int32"}
 
 
+@pytest.mark.slow
 def test_bfloat16_learns_as_float32_does(tmp_path):
     def losses(precision):
         settings = TINY | {"train.precision": precision}

@@ -21,6 +21,7 @@ def test_python_snippets_run(page, tmp_path, monkeypatch):
         exec(snippet, {})
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_draws(tmp_path):
     notebook = nbformat.read(ROOT / "examples/custom_model.ipynb", as_version=4)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

@@ -60,6 +60,7 @@ def test_a_tree_of_depth_3_labels_every_point(count):
     assert len(np.unique(logits[0], axis=0)) == min(count, 8)
 
 
+@pytest.mark.slow
 def test_kdnet_trains_in_under_120_mb_for_each_example():
     experiment = config.load_experiment("shapenet_part_kdnet")
     memory = traced_step(experiment, 16, 50).lower().compile().memory_analysis()

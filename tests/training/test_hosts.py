@@ -46,6 +46,7 @@ def outputs(processes, status):
     return printed
 
 
+@pytest.mark.slow
 def test_two_hosts_match_one_and_stop_together_and_one_resumes(data_dir, tmp_path):
     """Batches of three are filled up to four."""
     settings = TINY | {
@@ -77,6 +78,7 @@ def test_two_hosts_match_one_and_stop_together_and_one_resumes(data_dir, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_two_hosts_finish_a_run_and_count_each_shape_once(finished, tmp_path):
     processes = start(f"--experiment={finished.workdir}/config.toml", f"--workdir={tmp_path}")
     for out, _ in outputs(processes, 0):
