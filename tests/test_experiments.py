@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from unittest import mock
 
 import pytest
 
@@ -52,6 +53,15 @@ def test_a_study_refuses_a_setting_before_it_trains(in_miniature, tmp_path):
     with pytest.raises(pcnets.UsageError, match="normals must be false"):
         studies.run("kdnet", settings={"data.normals": "true"})
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, 3e-3), ({"train.learning_rate": 0.5}, 0.5)])
+def test_a_users_setting_replaces_a_studys_default(monkeypatch, given, rate):
+    train = mock.Mock(side_effect=InterruptedError)
+    monkeypatch.setattr(training, "train", train)
+    with pytest.raises(InterruptedError):
+        studies.run("kdnet", settings=given)
+    assert train.call_args.kwargs["settings"]["train.learning_rate"] == rate
 
 
 def commands_in(text):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pcnets.studies.table import Table, Trainer
 
-EXPERIMENT, EPOCHS, MOVES_POINTS = "modelnet40_lite", 8, False
+EXPERIMENT, MOVES_POINTS = "modelnet40_lite", False
+DEFAULTS = {"train.epochs": 8}
 
 _MODELS = {"SSG": "lite", "MSG": "lite_msg", "Dilated": "lite_msg_dilated", "MRG": "lite_mrg"}
 _DROPOUTS = {"Points, without input dropout": 0.0, "Points, with input dropout": 0.875}

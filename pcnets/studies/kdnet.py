@@ -13,13 +13,13 @@ from pcnets.inference import Predictor
 from pcnets.io import Cloud
 from pcnets.studies.table import Table, Trainer
 
-EXPERIMENT, EPOCHS, MOVES_POINTS = "modelnet10_kdnet", 50, True
+EXPERIMENT, MOVES_POINTS = "modelnet10_kdnet", True
+# The paper does not mirror.
+DEFAULTS = {"train.epochs": 50, "train.learning_rate": 3e-3, "augment.mirror": False}
 
 Points = Float[np.ndarray, "n 3"]
 Disturbance = Callable[[Points, float, np.random.Generator], Points]
 
-# The paper does not mirror.
-_BASE = {"augment.mirror": False, "train.learning_rate": 3e-3}
 _NO_SCALING, _NO_SHIFT = {"augment.scale": (1, 1)}, {"augment.shift": 0}
 _VARIANTS = {
     "DT": ("dt", {"model.tree": "fixed", **_NO_SCALING, **_NO_SHIFT}),
@@ -35,9 +35,7 @@ _TREES, _JITTERS, _DEGREES = (1, 2, 5, 10, 20), (0, 0.01, 0.02, 0.05, 0.1), (0, 
 
 
 def tables(train: Trainer) -> Iterator[Table]:
-    models = {
-        name: train(folder, _BASE | settings) for name, (folder, settings) in _VARIANTS.items()
-    }
+    models = {name: train(folder, settings) for name, (folder, settings) in _VARIANTS.items()}
 
     def compared(score: Callable[..., float], values: tuple[float, ...]) -> dict[str, dict]:
         return {name: {each: score(models[name], each) for each in values} for name in _COMPARED}

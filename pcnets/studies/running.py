@@ -25,7 +25,7 @@ def run(
     if name not in _STUDIES:
         raise UsageError(f"unknown study {name}. {suggestion(name, _STUDIES)}")
     study, folder = _STUDIES[name], Path(workdir or f"runs/study_{name}").expanduser()
-    common = {"data.name": "modelnet10", "train.epochs": study.EPOCHS, **(settings or {})}
+    common = {"data.name": "modelnet10", **study.DEFAULTS, **(settings or {})}
     given = config.load_experiment(study.EXPERIMENT, common).settings()
     if given.get("data.normals") and study.MOVES_POINTS:
         raise UsageError("the study moves points alone, so data.normals must be false")
