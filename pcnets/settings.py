@@ -15,6 +15,7 @@ PointCount = Annotated[int, pydantic.Field(ge=1, le=limits.DRAWN_POINTS.most)]
 AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
 Amount = Annotated[float, pydantic.Field(ge=0)]
 Positive = Annotated[float, pydantic.Field(gt=0)]
+Share = Annotated[float, pydantic.Field(gt=0, le=1)]
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 

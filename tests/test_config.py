@@ -61,6 +61,7 @@ def test_text_takes_its_settings_type():
         ("shapes", {"task.name": "retreival"}, r"Did you mean retrieval\?"),
         ("shapes", {"model.tree": "fixed"}, r"unknown setting model\.tree"),
         ("shapes", {"model.pool_rotations": True, "data.normals": True}, "must be false"),
+        ("shapes", {"model.center_share": 0}, r"model\.center_share: .* greater than 0"),
         ("shapes", {"train.epochs": 0}, r"train\.epochs: .* 1, got 0"),
         ("shapes", {"train.epochs": "many"}, r"train\.epochs: .*'many'"),
         ("shapes", {"train.learning_rate": "nan"}, r"train\.learning_rate"),

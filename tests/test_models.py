@@ -1,6 +1,7 @@
 import functools
 import itertools
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -82,6 +83,24 @@ def test_order_padding_and_batch_mates_do_not_matter(experiment):
 
     assert np.abs(logits[0] - logits[3]).max() > 1e-3
     assert_close(logits, np.repeat(logits[::3], 3, axis=0), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "groups"),
+    [
+        ("msg", [(128, 16), (128, 20), (128, 20), (32, 20), (32, 20), (32, 20)]),
+        ("mrg", [(128, 20), (16, 20), (16, 20)]),
+    ],
+)
+def test_a_thin_network_has_smaller_groups_and_the_whole_ones_variables(name, groups):
+    settings = {"model.center_share": 0.25, "model.max_neighbors": 20}
+    thin = pcnets.create_model(f"modelnet40_{name}", settings=settings)
+    points = random_clouds(1, 600, 3)
+    arrays = jax.tree.leaves(jax.eval_shape(thin.geometry, points).parts.groups)
+    assert [each.shape[1:] for each in arrays if each.dtype == bool] == groups
+    chex.assert_trees_all_equal_shapes(
+        jax.eval_shape(thin.init, KEY, points), prepared(f"modelnet40_{name}")[1]
+    )
 
 
 def test_five_points_give_the_same_logits_alone_and_padded():

@@ -12,9 +12,11 @@ from pcnets.errors import UsageError
 from pcnets.layers import ClassifierHead, PointHead
 from pcnets.models import kd_hourglass, kdnet, lite, pointnet, pointnet_parts, small
 from pcnets.models.classifier import Classifier
+from pcnets.models.levels import LevelEncoder
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
-from pcnets.settings import Amount, Fraction, section
+from pcnets.models.thinning import Thinning
+from pcnets.settings import Amount, Count, Fraction, Share, section
 
 _CLASSIFIERS: dict[str, Callable[[int, float], Classifier]] = {
     "pointnet": pointnet.vanilla,
@@ -43,12 +45,16 @@ class PointNetSettings:
     name: str
     dropout: Fraction = 0.5
     pool_rotations: bool = False
+    center_share: Share = 1.0
+    max_neighbors: Count | None = None
 
     per_point: ClassVar[bool | None] = False  # Whether it labels each point, if that is known.
 
     def build(self, sizes: Sizes) -> Classifier:
         classifier = _CLASSIFIERS[self.name](sizes.classes, self.dropout)
-        return classifier.clone(pool_rotations=self.pool_rotations)
+        thin = Thinning(self.center_share, self.max_neighbors)
+        encoder = LevelEncoder(tuple(map(thin, classifier.encoder.levels)))
+        return Classifier(encoder, classifier.head, self.pool_rotations)
 
 
 @section
