@@ -11,6 +11,18 @@ from pcnets.inference.model_file import read_header
 from tests.helpers import ROOT, TINY, class_folders, random_clouds
 
 MODELS = config.shipped_models()
+AFTER_THIN = {
+    "train.epochs": 1,
+    "train.learning_rate": 2e-4,
+    "train.warmup": 0.1,
+    "augment.shift": 0.1,
+}
+SECOND_STAGES = {
+    "modelnet40_lite": {"train.epochs": 100, "augment.mirror": True},
+    "shapenet_part_lite": {"train.epochs": 42},
+    "modelnet40_ssg": AFTER_THIN,
+    "modelnet40_msg": AFTER_THIN,
+}
 
 
 def test_the_weights_stay_under_45_mb():
@@ -19,9 +31,8 @@ def test_the_weights_stay_under_45_mb():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(name, capsys):
-    predictor, experiment = pcnets.load(name), config.load_experiment(name)
-    free = {"augment.mirror": False, "train.epochs": 1}  # A longer run may change these.
-    assert predictor.experiment.changed(free) == experiment.without_paths().changed(free)
+    predictor, experiment = pcnets.load(name), config.load_experiment(name, SECOND_STAGES.get(name))
+    assert predictor.experiment == experiment.without_paths()
     blank = np.zeros((1, 16, experiment.axes), np.float32)
     fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank)
     chex.assert_trees_all_equal_shapes_and_dtypes(predictor.variables, fresh)
