@@ -11,6 +11,8 @@ from pcnets.inference import devices
 
 # On a GPU: leave memory for the processes that tests start, and compare without TF32.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The precision also changes a CPU's rounding, so the processes that tests start must share it.
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 jax.config.update("jax_default_matmul_precision", "highest")
 
 hypothesis.settings.register_profile(

@@ -20,7 +20,7 @@ _BUFFER_DATA, _BUFFER_RANK, _BUFFER_SHAPE = 3, 4, 5
 _EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_QUERY = 1, 3, 1
 _METADATA_VERSION, _METADATA_TRAITS = 3, 4
 _API_SCHEDULE, _API_THREAD_COUNT = 17, 18
-_VERSION = 3 << 32  # Major 0 and minor 3, as two int32.
+_VERSION = 6 << 32  # Major 0 and minor 6, as two int32.
 
 # A job opens with the arguments of the two API calls, and goes on with what its threads share.
 _SIZE, _CONTEXT, _THIRD_ARGUMENT, _FOURTH_ARGUMENT = 0, 2, 3, 4
