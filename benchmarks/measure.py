@@ -10,13 +10,12 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
 
-Result = TypeVar("Result")
-Work = Callable[[], object]  # Returns only when the result is ready.
+type Work = Callable[[], object]  # Returns only when the result is ready.
 
 # glibc would hand each large tensor's pages back to the system, which slows PyTorch severalfold.
 _KEEP_PAGES = {
@@ -48,7 +47,7 @@ class Measurement(NamedTuple):
     device_peak: int
 
     @classmethod
-    def best(cls, turns: Sequence["Measurement"]) -> "Measurement":
+    def best(cls, turns: Sequence[Measurement]) -> Measurement:
         return cls(*map(min, zip(*turns, strict=True)))
 
 
@@ -60,7 +59,7 @@ def measure(contender: Contender, given: Any, device: str) -> Measurement:
         return in_fresh_process(_measure, contender, given, device)
 
 
-def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

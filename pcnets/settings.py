@@ -1,22 +1,20 @@
 """How each part declares its section of an experiment."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import pydantic
 
 from pcnets import limits
 from pcnets.errors import suggestion
 
-Section = TypeVar("Section")
-
-Count = Annotated[int, pydantic.Field(ge=1)]
-PointCount = Annotated[int, pydantic.Field(ge=1, le=limits.DRAWN_POINTS.most)]
-AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
-Amount = Annotated[float, pydantic.Field(ge=0)]
-Positive = Annotated[float, pydantic.Field(gt=0)]
-Share = Annotated[float, pydantic.Field(gt=0, le=1)]
-Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+type Count = Annotated[int, pydantic.Field(ge=1)]
+type PointCount = Annotated[int, pydantic.Field(ge=1, le=limits.DRAWN_POINTS.most)]
+type AtLeastTwo = Annotated[int, pydantic.Field(ge=2)]
+type Amount = Annotated[float, pydantic.Field(ge=0)]
+type Positive = Annotated[float, pydantic.Field(gt=0)]
+type Share = Annotated[float, pydantic.Field(gt=0, le=1)]
+type Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
 class UserTable(dict[str, Any]):
@@ -27,7 +25,7 @@ class UserTable(dict[str, Any]):
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def section(cls: type[Section]) -> type[Section]:
+def section[Section](cls: type[Section]) -> type[Section]:
     """Makes a frozen dataclass that converts and checks its values, and refuses unknown keys."""
     rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules)  # pyright: ignore[reportReturnType]

@@ -8,15 +8,13 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import filelock
 import numpy as np
 import platformdirs
 
 from pcnets.errors import UsageError, first_line
-
-Value = TypeVar("Value")
 
 
 def cache_dir(kind: str) -> Path:
@@ -138,18 +136,18 @@ def write_json(path: Path, *values: Any) -> None:
     write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 
-def read_json(path: Path, kind: type[Value]) -> Value | None:
+def read_json[Value](path: Path, kind: type[Value]) -> Value | None:
     """The one value of `write_json`, if there is such a file."""
     return _parsed(path.read_bytes(), kind, path) if path.exists() else None
 
 
-def read_json_lines(path: Path, kind: type[Value]) -> list[Value]:
+def read_json_lines[Value](path: Path, kind: type[Value]) -> list[Value]:
     """Likewise for any number of them."""
     lines = path.read_bytes().splitlines() if path.exists() else []
     return [_parsed(line, kind, path) for line in lines]
 
 
-def _parsed(content: bytes, kind: type[Value], path: Path) -> Value:
+def _parsed[Value](content: bytes, kind: type[Value], path: Path) -> Value:
     import pydantic
 
     try:

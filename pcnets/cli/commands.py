@@ -119,7 +119,7 @@ def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
         rows.append((name, score, experiment.description))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 COMMANDS = {

@@ -14,7 +14,7 @@ from pcnets.data.scans.scales import LARGEST_CROP
 from pcnets.errors import UsageError, suggestion
 from pcnets.models import Sizes
 
-ExperimentLike = str | os.PathLike[str] | Experiment
+type ExperimentLike = str | os.PathLike[str] | Experiment
 
 CONFIG_FILE = "config.toml"  # A run's own experiment, in its folder.
 

@@ -64,7 +64,7 @@ class Experiment:
     evaluate: EvaluateSettings = EvaluateSettings()
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> "Experiment":
+    def from_settings(cls, settings: Mapping[str, Any]) -> Experiment:
         """Builds one from values by dotted path. Text is converted to each setting's type."""
         classes, settings = _section_classes(settings), _with_tables(settings)
         known = _LABELS | {f"{part}.{key}" for part in classes for key in _keys(classes[part])}
@@ -114,11 +114,11 @@ class Experiment:
         """Every value that is set, by dotted path."""
         return flattened(self._table())
 
-    def changed(self, settings: Mapping[str, Any]) -> "Experiment":
+    def changed(self, settings: Mapping[str, Any]) -> Experiment:
         """A copy with other values, given by dotted path."""
         return self.from_settings(overridden(self.settings(), settings))
 
-    def without_paths(self) -> "Experiment":
+    def without_paths(self) -> Experiment:
         """A copy that tells nothing of this machine."""
         return self.changed(dict.fromkeys(PATH_SETTINGS))
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-AnyArray = Array | np.ndarray
-Seed = Sequence[int]
+type AnyArray = Array | np.ndarray
+type Seed = Sequence[int]
 
 UNLABELLED = -1
 
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     class_weights: Float[AnyArray, "b classes"] | None = None
 
     @classmethod
-    def of(cls, clouds: Sequence["Batch"], size: int, num_points: int) -> "Batch":
+    def of(cls, clouds: Sequence[Batch], size: int, num_points: int) -> Batch:
         """Stacks clouds that lack the batch axis, with zeros for all that is left over."""
 
         def stack(path: Any, *arrays: Any) -> np.ndarray:

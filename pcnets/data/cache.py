@@ -31,7 +31,7 @@ class Cached(NamedTuple):
     fingerprint: str
 
 
-Prepare = Callable[[list[str]], Iterable[tuple[str, Entry]]]
+type Prepare = Callable[[list[str]], Iterable[tuple[str, Entry]]]
 
 
 def cached(key: object, prepare: Prepare, *, keep_problems: bool) -> Cached:

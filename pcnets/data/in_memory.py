@@ -12,8 +12,8 @@ from pcnets import io, storage
 from pcnets.data.source import Example, InMemory, Source
 from pcnets.errors import UsageError, blaming
 
-Pair = tuple[Sequence[Any] | Any, Sequence[Any] | Any]  # Clouds, and their labels.
-Arrays = Pair | Mapping[str, Pair]
+type Pair = tuple[Sequence[Any] | Any, Sequence[Any] | Any]  # Clouds, and their labels.
+type Arrays = Pair | Mapping[str, Pair]
 
 _FORMS = 'data must be (clouds, labels), or such pairs under "train", "test" and perhaps "val"'
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-Order = list[Int[np.ndarray, " b"]]
+type Order = list[Int[np.ndarray, " b"]]
 
 
 def shuffled(count: int, batch_size: int, seed: Sequence[int]) -> Order:

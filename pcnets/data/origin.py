@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from pcnets import limits, progress, storage
 from pcnets.data import cache, in_memory, layouts, splitting
@@ -13,8 +12,6 @@ from pcnets.data.download import Download, as_folder
 from pcnets.data.settings import AnyDataSettings
 from pcnets.data.source import Example, InMemory, Source, contents
 from pcnets.errors import FileError, UsageError, blaming, listed
-
-Result = TypeVar("Result")
 
 
 class Origin(contextlib.ExitStack):
@@ -74,7 +71,7 @@ class Origin(contextlib.ExitStack):
             files = [storage.identity(path) for path in paths if isinstance(path, Path)]
         return files, split, settings.name, settings.up_axis, settings.columns
 
-    def read(
+    def read[Result](
         self, split: str, prepare: Callable[[Example], Result], problems: list[str]
     ) -> Iterator[tuple[str, Result]]:
         """Each example's name and what `prepare` makes of it. Failures go in `problems`."""

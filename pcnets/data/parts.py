@@ -35,7 +35,7 @@ class PartShapes:
     classes: tuple[str, ...]
 
     @classmethod
-    def of(cls, shapes: Shapes, classes: Sequence[str]) -> "PartShapes":
+    def of(cls, shapes: Shapes, classes: Sequence[str]) -> PartShapes:
         shapes = shapes.labelled_by(Parts(classes).categories)
         if unknown := [name for name in part_names([shapes]) if name not in classes]:
             raise UsageError(f"there are parts to score that were not trained on:{listed(unknown)}")

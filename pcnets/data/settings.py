@@ -8,13 +8,13 @@ from pcnets.data.datasets import DATASETS
 from pcnets.data.source import Axis
 from pcnets.settings import Fraction, PointCount, Positive, UserTable, one_of, section
 
-Normalization = Literal["ball", "cube", "none"]
-Orientation = Literal["aligned", "upright", "any"]
-Ids = Annotated[
+type Normalization = Literal["ball", "cube", "none"]
+type Orientation = Literal["aligned", "upright", "any"]
+type Ids = Annotated[
     tuple[int, ...],
     pydantic.BeforeValidator(lambda ids: ids if isinstance(ids, list | tuple) else [ids]),
 ]
-Names = Annotated[
+type Names = Annotated[
     tuple[str, ...],
     pydantic.BeforeValidator(
         lambda names: [n.strip() for n in names.split(",")] if isinstance(names, str) else names
@@ -73,7 +73,7 @@ class ScanSettings(_Common):
             raise ValueError(f"the class {empty[0]} has no ids")
 
 
-AnyDataSettings = DataSettings | ScanSettings
+type AnyDataSettings = DataSettings | ScanSettings
 
 DATA_KINDS = {
     name: ScanSettings if dataset.labels == "points" else DataSettings

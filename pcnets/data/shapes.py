@@ -33,7 +33,7 @@ class Shapes:
     names: Sequence[str] = ()
 
     @classmethod
-    def unlabelled(cls, items: Sequence[Shape], class_name: str = "") -> "Shapes":
+    def unlabelled(cls, items: Sequence[Shape], class_name: str = "") -> Shapes:
         zeros = np.zeros(len(items), np.int32)
         return cls(items, zeros, zeros - 1, (class_name,))
 
@@ -61,7 +61,7 @@ class Shapes:
         labels = self.labels[item] if labels is None else labels
         return Batch(points, np.ones(len(points), bool), labels, normals, features)
 
-    def select(self, chosen: Int[np.ndarray, " chosen"]) -> "Shapes":
+    def select(self, chosen: Int[np.ndarray, " chosen"]) -> Shapes:
         """Some of the shapes."""
         return dataclasses.replace(
             self,
@@ -71,7 +71,7 @@ class Shapes:
             names=[self.names[item] for item in chosen],
         )
 
-    def labelled_by(self, classes: Sequence[str]) -> "Shapes":
+    def labelled_by(self, classes: Sequence[str]) -> Shapes:
         """The same shapes, with labels that index a model's classes."""
         if unknown := [name for name in self.classes if name not in classes]:
             raise UsageError(

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from pcnets import io, limits, storage
 from pcnets.io import Cloud
 
-Axis = Literal["x", "y", "z"]
+type Axis = Literal["x", "y", "z"]
 
 
 class Example(NamedTuple):
@@ -34,7 +34,7 @@ class InMemory:
         return self.name
 
 
-Item = Path | InMemory
+type Item = Path | InMemory
 
 
 @dataclasses.dataclass(frozen=True)

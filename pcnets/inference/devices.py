@@ -3,14 +3,12 @@
 import functools
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-
-Tree = TypeVar("Tree")
 
 _MAPS, _MOST_MAPS = Path("/proc/self/maps"), 25_000
 
@@ -32,7 +30,7 @@ def own_rows(size: int) -> range:
     return range(places[0] * per_device, (places[-1] + 1) * per_device)
 
 
-def shard(batch: Tree) -> Tree:
+def shard[Tree](batch: Tree) -> Tree:
     """Puts together a batch from each host's `own_rows`."""
     sharding = NamedSharding(_mesh(), PartitionSpec("batch"))
     if jax.process_count() == 1:
@@ -40,11 +38,11 @@ def shard(batch: Tree) -> Tree:
     return jax.make_array_from_process_local_data(sharding, batch)
 
 
-def replicate(state: Tree) -> Tree:
+def replicate[Tree](state: Tree) -> Tree:
     return jax.device_put(state, NamedSharding(_mesh(), PartitionSpec()))
 
 
-def collect(results: Tree) -> Tree:
+def collect[Tree](results: Tree) -> Tree:
     """Every host's rows, on each host."""
     return jax.device_get(results if jax.process_count() == 1 else replicate(results))
 

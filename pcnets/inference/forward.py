@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -19,8 +19,7 @@ from pcnets.inference import devices
 from pcnets.models import rotations
 from pcnets.tasks import Task
 
-Tag = TypeVar("Tag")
-Turns = Float[np.ndarray, "b d d"]
+type Turns = Float[np.ndarray, "b d d"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Forward:
             min(1 if clouds == 1 else 8 if clouds <= 64 else largest, largest)
         )
 
-    def run(
+    def run[Tag](
         self, jobs: Iterable[tuple[Tag, Batch, int, Turns | None]]
     ) -> Iterator[tuple[Tag, Any]]:
         """The scores of each batch, as a vote and after any turns, while the next is prepared."""
@@ -72,7 +71,7 @@ class Forward:
             return scores_of(self.model, self.experiment.task, data.normalization, *arguments)
 
 
-def _finished(tag: Tag, scores: Any) -> tuple[Tag, Any]:
+def _finished[Tag](tag: Tag, scores: Any) -> tuple[Tag, Any]:
     scores = devices.collect(scores)
     if not all(np.isfinite(leaf.sum()) for leaf in jax.tree.leaves(scores)):
         raise UsageError("the model's scores are not finite, so its weights have diverged")

@@ -22,7 +22,7 @@ from pcnets.inference.results import Segmentation
 from pcnets.io import formats, tables
 from pcnets.plot.colors import colors_of
 
-Outcome = dict[str, Any] | UsageError
+type Outcome = dict[str, Any] | UsageError
 
 DEFAULT_FOLDER = "predictions"
 _TABLE = "predictions.csv"

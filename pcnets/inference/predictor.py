@@ -124,7 +124,7 @@ class Predictor:
         """Scores a split that is labelled by this model's classes."""
         return self.experiment.task.assess(scoring.split_scores(self._forward, split), split)
 
-    def changed(self, settings: dict[str, Any]) -> "Predictor":
+    def changed(self, settings: dict[str, Any]) -> Predictor:
         """The same weights with other settings, such as `{"evaluate.votes": 1}`."""
         return dataclasses.replace(self, experiment=load_experiment(self.experiment, settings))
 

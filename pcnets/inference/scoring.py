@@ -13,7 +13,7 @@ from pcnets.data import Batch, PartShapes, Scans, Shapes, transforms
 from pcnets.data.scans.scan import Scan
 from pcnets.inference.forward import Forward
 
-PointScores = Float[np.ndarray, "points classes"]
+type PointScores = Float[np.ndarray, "points classes"]
 
 
 def split_scores(forward: Forward, split: Shapes | PartShapes | Scans) -> Any:

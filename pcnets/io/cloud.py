@@ -12,7 +12,7 @@ from pcnets import limits
 from pcnets.errors import UsageError
 from pcnets.io import names, polygons
 
-Columns = Sequence[str] | None  # Names for the columns of a file that has none of its own.
+type Columns = Sequence[str] | None  # Names for the columns of a file that has none of its own.
 
 NAME_THE_COLUMNS = "Name its columns in order, with data.columns, --columns or columns=."
 
@@ -53,7 +53,7 @@ class Cloud:
         return f"Cloud({len(self.points):,} points{faces}, fields={list(self.fields)})"
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, np.ndarray], **rest: Any) -> "Cloud":
+    def from_fields(cls, fields: Mapping[str, np.ndarray], **rest: Any) -> Cloud:
         """Finds x, y and z among named columns."""
         coordinates = names.find(fields, names.COORDINATES)
         if coordinates is None:
@@ -62,13 +62,13 @@ class Cloud:
         return cls(_numbers(fields, coordinates), others, **rest)
 
     @classmethod
-    def from_columns(cls, table: Sequence[np.ndarray], columns: Columns = None) -> "Cloud":
+    def from_columns(cls, table: Sequence[np.ndarray], columns: Columns = None) -> Cloud:
         """Takes x, y and z, then normals if the next three have unit length, unless told names."""
         columns = names_for(len(table), columns, has_normals=_are_normals(table[3:6]))
         return cls.from_fields(dict(zip(columns, table, strict=True)))
 
     @classmethod
-    def from_array(cls, array: ArrayLike, columns: Columns = None) -> "Cloud":
+    def from_array(cls, array: ArrayLike, columns: Columns = None) -> Cloud:
         """Takes a row for each point, or a record."""
         array = np.asarray(array)
         limits.POINTS.check(len(array) if array.ndim else 0)
@@ -142,7 +142,7 @@ class Cloud:
         found = names.find(self.fields, spellings)
         return None if found is None else _numbers(self.fields, found)
 
-    def with_fields(self, new: Mapping[str, np.ndarray]) -> "Cloud":
+    def with_fields(self, new: Mapping[str, np.ndarray]) -> Cloud:
         """A copy with more fields. One that had such a name becomes `original_<name>`."""
         renamed = displaced(list(self.fields), list(new))
         fields = dict(zip(renamed, self.fields.values(), strict=True))

@@ -22,7 +22,7 @@ _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": 
 _LONGEST_HEADER = 1 << 20
 _CORNERS = "vertex_indices", "vertex_index"
 
-Values = dict[str, Any]  # For each property an array, or a list of them.
+type Values = dict[str, Any]  # For each property an array, or a list of them.
 
 
 class Property(NamedTuple):
@@ -117,7 +117,7 @@ def _from_text(element: Element, lines: Iterator[text.Line]) -> Values:
         words = iter(line.split())
         try:
             rows.append([_take(each, words) for each in element.properties])
-        except (StopIteration, ValueError):
+        except StopIteration, ValueError:
             raise UsageError(f"line {number} is no whole {element.name}: {line!r:.100}") from None
     return _by_property(element, rows)
 

@@ -21,7 +21,7 @@ def triangles(
     return np.vstack([_cut(vertices, np.array(polygon, np.int64)) for polygon in polygons])
 
 
-def check_corners(corners: Int[np.ndarray, "..."], count: int) -> None:
+def check_corners(corners: Int[np.ndarray, "*corners"], count: int) -> None:
     if not 0 <= corners.min() <= corners.max() < count:
         raise UsageError(f"has a face whose corner is none of its {count:,} vertices")
 

@@ -5,7 +5,7 @@ from jaxtyping import Float, Float32, Int32
 
 from pcnets.errors import UsageError
 
-Faces = Int32[np.ndarray, "faces 3"]
+type Faces = Int32[np.ndarray, "faces 3"]
 
 
 def cumulative_areas(

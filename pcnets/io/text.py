@@ -11,7 +11,7 @@ import numpy as np
 
 from pcnets.errors import UsageError
 
-Line = tuple[int, str]  # Its number in the file, and its text.
+type Line = tuple[int, str]  # Its number in the file, and its text.
 
 
 def opened(path: Path) -> TextIO:

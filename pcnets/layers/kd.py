@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pcnets.layers.dense import DenseNorm
 from pcnets.ops.dense import Activations
 
-Nodes = Float[Array, "b n c"] | Activations
+type Nodes = Float[Array, "b n c"] | Activations
 
 
 class KdMerge(nn.Module):

@@ -25,7 +25,7 @@ class PointSet(NamedTuple):
         points: Real[ArrayLike, "b n d"],
         features: Real[ArrayLike, "b n c"] | None = None,
         mask: Bool[ArrayLike, "b n"] | None = None,
-    ) -> "PointSet":
+    ) -> PointSet:
         """Checks a caller's arrays, and clears whatever their padding holds."""
         shape = jnp.shape(points)
         if len(shape) != 3 or shape[-1] > _MOST_COORDINATES:
@@ -47,13 +47,13 @@ class PointSet(NamedTuple):
             self.points, num_samples, mask=self.mask, key=key, features=self.features
         )
 
-    def take(self, indices: Int[Array, "b m"]) -> "PointSet":
+    def take(self, indices: Int[Array, "b m"]) -> PointSet:
         """The rows at `indices`."""
         points, features, mask = jax.tree.map(
             lambda array: ops.gather(array, indices), self._replace(mask=self.mask[..., None])
         )
         return PointSet(points, features, mask[..., 0])
 
-    def first(self, count: int) -> "PointSet":
+    def first(self, count: int) -> PointSet:
         """The first rows, without features. In canonical order they are farthest point samples."""
         return PointSet(self.points[:, :count], None, self.mask[:, :count])

@@ -38,7 +38,7 @@ class Leaves(NamedTuple):
         gamma: float | None,
         repeat_noise: float,
         train: bool,
-    ) -> "Leaves":
+    ) -> Leaves:
         """Outside training all clouds get the same draws, so their place does not matter."""
         if depth > 15:  # `_even_ranks` would overflow.
             raise ValueError(f"a Kd-Net has at most 15 levels, got {depth}")

@@ -66,8 +66,8 @@ def _multi_scale_levels(shape: Callable[[Sequence[Ball]], Sequence[Ball]]) -> tu
     fine_widths = (32, 32, 64), (64, 64, 128), (64, 96, 128)
     coarse_widths = (64, 64, 128), (128, 128, 256), (128, 128, 256)
     return (
-        SetAbstraction(512, tuple(map(Scale, fine, fine_widths))),
-        SetAbstraction(128, tuple(map(Scale, coarse, coarse_widths))),
+        SetAbstraction(512, tuple(map(Scale, fine, fine_widths, strict=False))),
+        SetAbstraction(128, tuple(map(Scale, coarse, coarse_widths, strict=False))),
         GroupAll((256, 512, 1024)),
     )
 

@@ -128,7 +128,7 @@ class OwnModelSettings:
     per_point: ClassVar[bool | None] = None
 
     @classmethod
-    def of(cls, module: nn.Module) -> "OwnModelSettings":
+    def of(cls, module: nn.Module) -> OwnModelSettings:
         if not isinstance(module, nn.Module):
             raise UsageError(f"model must be an instance of a Flax Linen module, got {module!r}")
         try:
@@ -147,7 +147,7 @@ class OwnModelSettings:
         )
 
 
-ModelSettings = (
+type ModelSettings = (
     PointNetSettings
     | PointNetSegmenterSettings
     | KdNetSettings

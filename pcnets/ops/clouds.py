@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.core
@@ -13,12 +13,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 from pcnets.ops import sharding
 
-Result = TypeVar("Result")
-
 
 @jax.jit
 def gather(
-    values: Shaped[ArrayLike, "*batch n c"], indices: Int[ArrayLike, "..."]
+    values: Shaped[ArrayLike, "*batch n c"], indices: Int[ArrayLike, "*chosen"]
 ) -> Shaped[Array, "... c"]:
     """Rows of `values`, per cloud. `indices` has its batch axes, followed by any others."""
     values, indices = jnp.asarray(values), jnp.asarray(indices)
@@ -74,7 +72,9 @@ def is_known(value: Any) -> bool:
     return not isinstance(value, jax.core.Tracer)
 
 
-def for_each_cloud(function: Callable[..., Result], batch: tuple[int, ...], *arrays: Any) -> Result:
+def for_each_cloud[Result](
+    function: Callable[..., Result], batch: tuple[int, ...], *arrays: Any
+) -> Result:
     """Calls a function of one batch axis on arrays that begin with any number of them."""
     size = math.prod(batch)
     flat = jax.tree.map(lambda array: array.reshape(size, *array.shape[len(batch) :]), arrays)

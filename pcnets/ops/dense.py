@@ -29,7 +29,7 @@ class Activations(NamedTuple):
     pending: Float[Array, "3 c"] | None = None  # Gain, shift and floor.
 
     @classmethod
-    def of(cls, *given: "Float[Array, 'b n _'] | Activations | None") -> "Activations":
+    def of(cls, *given: Float[Array, "b n _"] | Activations | None) -> Activations:
         """The channels of all that are given."""
         each = [
             x if isinstance(x, Activations) else cls((jnp.asarray(x),))
@@ -65,11 +65,11 @@ class Activations(NamedTuple):
         normed = values * gain + shift
         return jnp.where(normed <= floor, floor, normed)
 
-    def mapped(self, function: Callable[[Array], Array]) -> "Activations":
+    def mapped(self, function: Callable[[Array], Array]) -> Activations:
         """With other rows, which the function picks."""
         return self._replace(parts=tuple(map(function, self.parts)))
 
-    def paired(self) -> "Activations":
+    def paired(self) -> Activations:
         """Rows 2i and 2i + 1, side by side."""
         (batch, rows), values = self.rows, jnp.concatenate(self.parts, axis=-1)
         pending = None if self.pending is None else jnp.tile(self.pending, 2)

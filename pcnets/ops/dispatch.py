@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from pcnets.ops.sharding import varying_like
-
-Result = TypeVar("Result")
 
 _pure = jax.make_user_context(default_value=False)  # Part of every jit cache key.
 
@@ -22,7 +20,7 @@ def pure() -> AbstractContextManager[Any]:
     return _pure(True)
 
 
-def by_platform(
+def by_platform[Result](
     plain: Callable[..., Result], cpu: Callable[..., Result], *arguments: Any
 ) -> Result:
     """Calls `cpu` where the program is compiled for a CPU in float32, and `plain` elsewhere."""
@@ -36,7 +34,7 @@ def by_platform(
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
 
 
-def differentiated_as(
+def differentiated_as[Result](
     plain: Callable[..., Result], cpu: Callable[..., Result]
 ) -> Callable[..., Result]:
     """`cpu` with the derivatives of `plain`, which has them in both modes and of every order."""

@@ -10,7 +10,7 @@ from pcnets.ops.cpu import kdtree as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.hashing import hashed
 
-Tree = tuple[Int[Array, "*batch n"], Int[Array, "*batch n-1"]]
+type Tree = tuple[Int[Array, "*batch n"], Int[Array, "*batch n-1"]]
 
 
 @jax.jit

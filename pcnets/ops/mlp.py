@@ -16,7 +16,7 @@ class Statistics(NamedTuple):
     variance: Float[Array, " width"]
 
     @classmethod
-    def of_moments(cls, mean: Array, mean_square: Array, *, about: Array | float) -> "Statistics":
+    def of_moments(cls, mean: Array, mean_square: Array, *, about: Array | float) -> Statistics:
         """From moments about a typical value. About zero, a large mean drowns the variance."""
         return cls(mean + about, jnp.maximum(mean_square - mean**2, 0))
 

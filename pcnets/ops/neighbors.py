@@ -11,9 +11,9 @@ from pcnets.ops.clouds import checked, for_each_cloud, is_known, padded, squared
 from pcnets.ops.cpu import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
 
-Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]
+type Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]
 # One center's slots, of which only the first `count` mean anything.
-Hits = tuple[Int[Array, " k"], Int[Array, ""]]
+type Hits = tuple[Int[Array, " k"], Int[Array, ""]]
 
 _DISTANCES_AT_ONCE = 1 << 22  # Per cloud, so that memory does not grow as points times centers.
 _FEW_NEIGHBORS = 4  # Up to here a pass for each is quicker than `top_k`, which may sort.

@@ -16,7 +16,7 @@ from pcnets.ops.mlp import Layer, Statistics, batch_statistics
 from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 
-Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
+type Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
 
 
 @jax.jit

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
-
-Result = TypeVar("Result")
 
 
 def device_count() -> int:
@@ -30,7 +28,7 @@ def on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) ->
     )(*inputs)
 
 
-def with_automatic_axes(function: Callable[..., Result], *arguments: Any) -> Result:
+def with_automatic_axes[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Explicit axes: runs a function as if they were automatic.
 
     Results are split like the first argument's batch, but for vectors, which are statistics.
@@ -50,7 +48,7 @@ def with_automatic_axes(function: Callable[..., Result], *arguments: Any) -> Res
         return split(*arguments)
 
 
-def varying_like(sources: Any, values: Result) -> Result:
+def varying_like[Result](sources: Any, values: Result) -> Result:
     """Manual axes: marks values as differing between devices wherever any of `sources` does."""
 
     def varying(array: Array) -> frozenset[Any]:

@@ -14,7 +14,7 @@ from pcnets.io import surfaces
 from pcnets.plot.canvas import literal, panels, projected
 from pcnets.plot.colors import colors_of
 
-Names = Mapping[int, str] | Sequence[str] | None
+type Names = Mapping[int, str] | Sequence[str] | None
 
 _MOST_POINTS, _MESH_POINTS, _MOST_IN_LEGEND = 40_000, 4_000, 25
 _PLAIN, _FAINT = (0.27, 0.47, 0.67), (0.8, 0.8, 0.8)

@@ -17,8 +17,8 @@ EXPERIMENT, MOVES_POINTS = "modelnet10_kdnet", True
 # The paper does not mirror.
 DEFAULTS = {"train.epochs": 50, "train.learning_rate": 3e-3, "augment.mirror": False}
 
-Points = Float[np.ndarray, "n 3"]
-Disturbance = Callable[[Points, float, np.random.Generator], Points]
+type Points = Float[np.ndarray, "n 3"]
+type Disturbance = Callable[[Points, float, np.random.Generator], Points]
 
 _NO_SCALING, _NO_SHIFT = {"augment.scale": (1, 1)}, {"augment.shift": 0}
 _VARIANTS = {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pcnets.inference import Predictor
 
 # Trains, or opens again, the variant of that name: the study's experiment with these settings.
-Trainer = Callable[[str, Mapping[str, Any]], Predictor]
+type Trainer = Callable[[str, Mapping[str, Any]], Predictor]
 
 
 class Table(NamedTuple):

@@ -15,7 +15,7 @@ __all__ = [
     "Task",
 ]
 
-Task = Classification | Retrieval | PartSegmentation | ScanSegmentation
+type Task = Classification | Retrieval | PartSegmentation | ScanSegmentation
 
 TASKS = {
     task.name: task for task in (Classification, Retrieval, PartSegmentation, ScanSegmentation)

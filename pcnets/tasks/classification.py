@@ -13,7 +13,7 @@ from pcnets.settings import Fraction, section
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
 
-Figures = dict[str, Float[Array, ""]]
+type Figures = dict[str, Float[Array, ""]]
 
 
 @section

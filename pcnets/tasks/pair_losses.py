@@ -20,7 +20,7 @@ class Pairs(NamedTuple):
         descriptors: Float[Array, "b c"],
         labels: Int[ArrayLike, " b"],
         real: Bool[ArrayLike, " b"],
-    ) -> "Pairs":
+    ) -> Pairs:
         labels, real = jnp.asarray(labels), jnp.asarray(real)
         same = labels[:, None] == labels
         counted = jnp.outer(real, real) & ~jnp.eye(len(labels), dtype=bool)

@@ -14,8 +14,8 @@ from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
 from pcnets.tasks.classification import Figures
 
-Logits = Float[Array, "b n classes"]
-PointScores = Iterable[Float[np.ndarray, "points classes"]]  # For each item in turn.
+type Logits = Float[Array, "b n classes"]
+type PointScores = Iterable[Float[np.ndarray, "points classes"]]  # For each item in turn.
 
 
 @section

@@ -19,7 +19,7 @@ from pcnets.training.loop import fit
 from pcnets.training.recipe import completed
 from pcnets.training.report import report
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pcnets.data.source import Source
 from pcnets.errors import UsageError, listed
 from pcnets.io.folders import subfolders
 
-Layout = Callable[[Path], Source | None]
+type Layout = Callable[[Path], Source | None]
 
 
 def find(folder: Path, layouts: Mapping[str, Layout]) -> Source:

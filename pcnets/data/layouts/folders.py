@@ -21,7 +21,7 @@ _FILLER_WORDS = {
 }  # fmt: skip
 
 # From the folders above a file to its class and its split, or None if it has no place.
-Placing = Callable[[tuple[str, ...]], tuple[str, str | None] | None]
+type Placing = Callable[[tuple[str, ...]], tuple[str, str | None] | None]
 
 
 def class_then_split(root: Path) -> Source | None:

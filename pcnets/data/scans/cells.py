@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-Box = Float[np.ndarray, "2 3"]  # The lowest corner and the highest.
+type Box = Float[np.ndarray, "2 3"]  # The lowest corner and the highest.
 
 _SAMPLES_FOR_AXIS = 256
 

@@ -14,7 +14,7 @@ from pcnets.ops import sharding
 from pcnets.ops.clouds import padded
 from pcnets.ops.cpu import registry
 
-Output = tuple[tuple[int, ...], DTypeLike]
+type Output = tuple[tuple[int, ...], DTypeLike]
 
 # A kernel's items are what threads share, so small batches are cut into about this many. The
 # number is fixed, not the thread count, so that sums add up in the same order on every machine.

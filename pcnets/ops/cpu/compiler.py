@@ -1,23 +1,22 @@
 """The two ways to extend what kernels can call: with Python, or with LLVM instructions."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba.extending
 import numpy as np
 from numba import types
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # Given Numba's context, an LLVM builder, the call's signature and its values, writes the code.
-Emitter = Callable[[Any, Any, Any, Any], Any]
-Definition = tuple[Any, Emitter]
+type Emitter = Callable[[Any, Any, Any, Any], Any]
+type Definition = tuple[Any, Emitter]
 Type = types.Type
 
 # An index of this type spares the check for a negative one, which matters in the tightest loops.
 unsigned: Any = np.uint32
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a kernel or its helper. It may not allocate or raise: XLA could not be told."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True}
     return numba.extending.register_jitable(**options)(function)  # pyright: ignore[reportReturnType]

@@ -21,9 +21,9 @@ from pcnets.ops.cpu.simd import (
     where,
 )
 
-PerAxis = Float32[np.ndarray, "axes rows columns"]
-Rows = Int32[np.ndarray, " rows"]
-Affine = Float32[np.ndarray, "3 c"]
+type PerAxis = Float32[np.ndarray, "axes rows columns"]
+type Rows = Int32[np.ndarray, " rows"]
+type Affine = Float32[np.ndarray, "3 c"]
 
 
 @compiled

@@ -10,7 +10,7 @@ from jaxtyping import Float32
 from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, store_transposed, where
 
-Matrix = Float32[np.ndarray, "rows columns"]
+type Matrix = Float32[np.ndarray, "rows columns"]
 
 TILE_ROWS = 6  # Six vectors of sums, a vector of `right` and a scalar fill AVX2's 16 registers.
 NO_FLOOR = -np.inf

@@ -13,11 +13,11 @@ from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
 from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store, where
 
-Indices = Int32[np.ndarray, "centers k"]
-Weights = Float32[np.ndarray, "centers k"]
-Widths = Int32[np.ndarray, " layers+1"]
-Stack = Float32[np.ndarray, "layers rows columns"]
-Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.
+type Indices = Int32[np.ndarray, "centers k"]
+type Weights = Float32[np.ndarray, "centers k"]
+type Widths = Int32[np.ndarray, " layers+1"]
+type Stack = Float32[np.ndarray, "layers rows columns"]
+type Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.
 
 CENTER, SLOT = 0, 1
 

@@ -13,7 +13,7 @@ from pcnets.ops.cpu.compiler import compiled
 from pcnets.ops.cpu.distances import by_axis, in_shell, squared_distances
 from pcnets.ops.cpu.simd import LANES, first_lane
 
-Hits = tuple[Int[Array, "b m k"], Int[Array, "b m"]]
+type Hits = tuple[Int[Array, "b m k"], Int[Array, "b m"]]
 
 # Below either, reading a ball's points in order is quicker than building and walking a tree.
 _TREE_POINTS, _TREE_CENTERS = 1 << 13, 1 << 9

@@ -22,7 +22,7 @@ from pcnets.ops.cpu import handler
 from pcnets.ops.cpu.compiler import Definition, Type, instruction
 from pcnets.ops.cpu.native import symbol
 
-Operands = tuple[tuple[np.dtype, int], ...]  # Each one's dtype and rank, less the batch axes.
+type Operands = tuple[tuple[np.dtype, int], ...]  # Each one's dtype and rank, less the batch axes.
 
 _lock = threading.Lock()
 _kernels: dict[str, tuple[Callable[..., None], Operands]] = {}

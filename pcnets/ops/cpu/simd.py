@@ -20,7 +20,7 @@ _FEATURES = getattr(numba.config, "CPU_FEATURES", None) or codegen.get_host_cpu_
 # Two registers with AVX-512 or AVX2 and four with NEON, which is what `matmul.multiply` needs.
 LANES = 32 if "+avx512f" in _FEATURES else 16
 
-Vector = Any
+type Vector = Any
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ALIGNMENT = ir.IntType(32)(4)
 

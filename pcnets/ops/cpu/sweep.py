@@ -13,10 +13,10 @@ from pcnets.ops.cpu.matmul import TILE_ROWS, row_length
 _BLOCK_ROWS = 32 * TILE_ROWS
 _MANY_VALUES = 1 << 16
 
-PerPoint = Float[Array, "b 1 n c"]
-PerCenter = Float[Array, "b parts m c"]
-Hidden = Sequence[tuple[Float[Array, "inputs width"], Float[Array, " width"]]]
-Maxima = Float[Array, "b parts m channels"]
+type PerPoint = Float[Array, "b 1 n c"]
+type PerCenter = Float[Array, "b parts m c"]
+type Hidden = Sequence[tuple[Float[Array, "inputs width"], Float[Array, " width"]]]
+type Maxima = Float[Array, "b parts m channels"]
 
 
 class Groups(NamedTuple):
