@@ -10,7 +10,8 @@ import numpy as np
 
 import pcnets
 from benchmarks.measure import Work, centers_of
-from pcnets import ops, storage
+from pcnets import ops
+from pcnets._base import storage
 
 
 def sample(clouds: np.ndarray, _: str, plain: bool, count: int) -> Work:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pcnets import layers, models, ops, plot
-    from pcnets.allocator import keep_freed_memory
+    from pcnets._base.allocator import keep_freed_memory
+    from pcnets._base.errors import UsageError
     from pcnets.config import create_model
-    from pcnets.errors import UsageError
     from pcnets.inference import Gallery, export, load, pack
     from pcnets.io import Cloud, read, write
     from pcnets.training import train
@@ -33,10 +33,10 @@ __all__ = [
 _HOMES = {
     "Cloud": "io",
     "Gallery": "inference",
-    "UsageError": "errors",
+    "UsageError": "_base.errors",
     "create_model": "config",
     "export": "inference",
-    "keep_freed_memory": "allocator",
+    "keep_freed_memory": "_base.allocator",
     "load": "inference",
     "pack": "inference",
     "read": "io",

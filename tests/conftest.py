@@ -6,8 +6,7 @@ import hypothesis
 import jax
 import pytest
 
-from pcnets import ops
-from pcnets.inference import devices
+from pcnets import ops, parallel
 
 # On a GPU: leave memory for the processes that tests start, and compare without TF32.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -32,7 +31,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True, scope="module")
 def room_for_programs():
-    devices.make_room_for_programs()
+    parallel.make_room_for_programs()
 
 
 @pytest.fixture(params=["kernel", "pure"], scope="module")

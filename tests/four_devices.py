@@ -7,8 +7,7 @@ import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import pcnets
-from pcnets import ops
-from pcnets.inference import devices
+from pcnets import ops, parallel
 from tests.helpers import TINY, assert_close, class_folders, on_x_axis, random_clouds, run_python
 from tests.layers import test_kd
 from tests.layers.test_fused_form import LAYERS, inputs, outputs_statistics_gradients, variables_for
@@ -50,8 +49,8 @@ def test_fused_layers_agree_when_one_device_holds_only_filler(train):
     variables = variables_for(layer)
     with ops.pure():
         expected = outputs_statistics_gradients(layer, train, variables, *inputs())
-    with devices.all_devices():
-        arguments = layer, train, variables, *devices.shard(inputs())
+    with parallel.all_devices():
+        arguments = layer, train, variables, *parallel.shard(inputs())
         assert not np.asarray(arguments[-1].addressable_shards[3].data).any()
         program = outputs_statistics_gradients.lower(*arguments).compile().as_text()
         found = jax.device_get(outputs_statistics_gradients(*arguments))
@@ -87,8 +86,8 @@ def test_kd_layers_agree_when_one_device_holds_only_filler():
     variables = test_kd.variables_for(layer)
     with ops.pure():
         expected = test_kd.outputs_statistics_gradients(layer, True, variables, *arguments)
-    with devices.all_devices():
-        arguments = layer, True, variables, *devices.shard(arguments)
+    with parallel.all_devices():
+        arguments = layer, True, variables, *parallel.shard(arguments)
         program = test_kd.outputs_statistics_gradients.lower(*arguments).compile().as_text()
         found = jax.device_get(test_kd.outputs_statistics_gradients(*arguments))
     assert "pcnets_product_backward" in program and "all-gather" not in program

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import pcnets
-from pcnets import UsageError, limits
+from pcnets import UsageError
+from pcnets._base import limits
 from tests.helpers import ROOT, TINY, class_folders
 from tests.io.test_formats import PCD, PLY, written
 

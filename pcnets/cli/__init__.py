@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from pcnets import limits
+from pcnets._base import limits
+from pcnets._base.errors import UsageError, suggestion
 from pcnets.cli.commands import COMMANDS
 from pcnets.cli.options import FLAGS
-from pcnets.errors import UsageError, suggestion
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,10 +8,10 @@ from typing import Any
 from absl import flags
 
 import pcnets
-from pcnets import progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.cli import process
 from pcnets.cli.options import Command
-from pcnets.errors import UsageError
 
 
 def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
@@ -165,7 +165,7 @@ def _print_outcomes(outcomes: Iterable[Any], as_text: Callable[[Any], str] | Non
     failures = 0
     for outcome in outcomes:
         if isinstance(outcome, UsageError):
-            progress.say(f"pcnets: {outcome}")
+            log.warning(f"pcnets: {outcome}")
             failures += 1
         else:
             print(as_text(outcome) if as_text else json.dumps(outcome), flush=True)

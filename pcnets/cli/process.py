@@ -5,8 +5,8 @@ import os
 import sys
 
 import pcnets
-from pcnets import storage
-from pcnets.errors import UsageError
+from pcnets._base import storage
+from pcnets._base.errors import UsageError
 
 _HOST_VARIABLES = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
 

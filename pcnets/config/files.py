@@ -8,10 +8,10 @@ from typing import Any
 
 import flax.linen as nn
 
+from pcnets._base.errors import UsageError, suggestion
 from pcnets.config.schema import PATH_SETTINGS, Experiment, flattened, overridden
 from pcnets.data import DATASETS
 from pcnets.data.scans.scales import LARGEST_CROP
-from pcnets.errors import UsageError, suggestion
 from pcnets.models import Sizes
 
 type ExperimentLike = str | os.PathLike[str] | Experiment

@@ -8,10 +8,10 @@ import flax.linen as nn
 import pydantic
 import tomli_w
 
+from pcnets._base.errors import UsageError, listed, suggestion
+from pcnets._base.settings import Amount, AtLeastTwo, Count, Fraction, PointCount, Positive, section
 from pcnets.data import DATA_KINDS, DATASETS, AnyDataSettings, Augmentation, Parts
-from pcnets.errors import UsageError, listed, suggestion
 from pcnets.models import MODELS, ModelSettings, Sizes
-from pcnets.settings import Amount, AtLeastTwo, Count, Fraction, PointCount, Positive, section
 from pcnets.tasks import TASKS, Classification, Task
 
 PATH_SETTINGS = "data.dir", "train.init_from"

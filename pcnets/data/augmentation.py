@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from pcnets._base.settings import Amount, Fraction, Positive, section
 from pcnets.data.batches import Batch
 from pcnets.data.settings import Normalization
 from pcnets.data.transforms import normalize, random_rotations, rotate, stretch
-from pcnets.settings import Amount, Fraction, Positive, section
 
 
 @section

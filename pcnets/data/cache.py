@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcnets import storage
+from pcnets._base import storage
 
 FORMAT = 4  # Raise it when the files here, or what readers and preprocessing put in them, change.
 

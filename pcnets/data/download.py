@@ -11,8 +11,9 @@ from typing import Any
 
 import filelock
 
-from pcnets import progress, storage
-from pcnets.errors import UsageError, listed
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, listed
+from pcnets._base.progress import log
 
 _CONNECT_AND_READ_SECONDS = 4, 30
 
@@ -59,7 +60,7 @@ def as_folder(path: Path) -> Iterator[Path]:
         return
     folder = storage.cache_dir("unpacked") / storage.digest(path)
     with filelock.FileLock(f"{folder}.lock"), storage.scratch_folder(folder):
-        progress.say(f"Unpacking {path}")
+        log.info(f"Unpacking {path}")
         try:
             with zipfile.ZipFile(path) as archive, storage.naming(folder):
                 _check_members(archive, folder)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pcnets import io, storage
+from pcnets import io
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, in_file
 from pcnets.data.source import Example, InMemory, Source
-from pcnets.errors import UsageError, blaming
 
 type Pair = tuple[Sequence[Any] | Any, Sequence[Any] | Any]  # Clouds, and their labels.
 type Arrays = Pair | Mapping[str, Pair]
@@ -36,7 +37,7 @@ def source(arrays: Arrays, columns: io.Columns, *, per_point: bool) -> Source:
 
 
 def _item(name: str, given: Any, label: Any, columns: io.Columns, per_point: bool) -> InMemory:
-    with blaming(name):
+    with in_file(name):
         cloud, label = io.as_cloud(given, columns), np.asarray(label)
         key = (
             storage.content_digest(Path(given).expanduser())

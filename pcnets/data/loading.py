@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from pcnets._base.errors import UsageError
 from pcnets.data import shape_loading
 from pcnets.data.in_memory import Arrays
 from pcnets.data.origin import Origin
@@ -10,7 +11,6 @@ from pcnets.data.scans import loading as scan_loading
 from pcnets.data.settings import AnyDataSettings, ScanSettings
 from pcnets.data.source import contents
 from pcnets.data.splits import Splits
-from pcnets.errors import UsageError
 
 
 def load_training(settings: AnyDataSettings, arrays: Arrays | None = None) -> Splits:

@@ -5,13 +5,14 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from pcnets import limits, progress, storage
+from pcnets._base import limits, progress, storage
+from pcnets._base.errors import FileError, UsageError, in_file, listed
+from pcnets._base.progress import log
 from pcnets.data import cache, in_memory, layouts, splitting
 from pcnets.data.datasets import DATASETS
 from pcnets.data.download import Download, as_folder
 from pcnets.data.settings import AnyDataSettings
 from pcnets.data.source import Example, InMemory, Source, contents
-from pcnets.errors import FileError, UsageError, blaming, listed
 
 
 class Origin(contextlib.ExitStack):
@@ -81,7 +82,7 @@ class Origin(contextlib.ExitStack):
             items = [item for item in items if source.class_of(item) in only]
         for item in progress.bar(items, f"Reading the {split} split", "files"):
             try:
-                with blaming(item):
+                with in_file(item):
                     for example in source.examples(item, split, self.settings.columns):
                         if not only or example.class_name in only:
                             yield source.name(item), prepare(example)
@@ -108,7 +109,7 @@ class Origin(contextlib.ExitStack):
                 f"cannot use {len(problems):,} of the files:{lines}\n"
                 f"To go on without them, add --set data.skip_bad_files=true."
             )
-        progress.say(f"Going on without {len(problems):,} of the files:{lines}")
+        log.warning(f"Going on without {len(problems):,} of the files:{lines}")
 
     def _locate(self, arrays: in_memory.Arrays | None) -> Path | Download | Source:
         settings = self.settings

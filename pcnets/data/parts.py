@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Int
 
+from pcnets._base.errors import UsageError, listed
 from pcnets.data.batches import UNLABELLED, Batch, Seed
 from pcnets.data.settings import DataSettings
 from pcnets.data.shapes import Shapes
-from pcnets.errors import UsageError, listed
 
 
 class Parts:

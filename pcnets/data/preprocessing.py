@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Int32
 
+from pcnets._base.errors import UsageError
 from pcnets.data.source import Axis
-from pcnets.errors import UsageError
 from pcnets.io import Cloud, surfaces
 
 # Rotations, never mirrors, as matrices to multiply rows by.

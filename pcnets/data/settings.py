@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 import pydantic
 
+from pcnets._base.settings import Fraction, PointCount, Positive, UserTable, one_of, section
 from pcnets.data.datasets import DATASETS
 from pcnets.data.source import Axis
-from pcnets.settings import Fraction, PointCount, Positive, UserTable, one_of, section
 
 type Normalization = Literal["ball", "cube", "none"]
 type Orientation = Literal["aligned", "upright", "any"]

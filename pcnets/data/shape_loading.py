@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcnets import limits, progress
+from pcnets._base import limits, progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.data import cache, splitting
 from pcnets.data.origin import Origin
 from pcnets.data.parts import PartShapes, part_names
@@ -14,7 +16,6 @@ from pcnets.data.settings import DataSettings
 from pcnets.data.shapes import Shapes, log_size
 from pcnets.data.source import Example
 from pcnets.data.splits import Splits
-from pcnets.errors import UsageError
 
 _LEAST_SIZE_SCALE = 0.05  # Or shapes of one size would be told apart by the noise of sampling.
 
@@ -22,7 +23,7 @@ _LEAST_SIZE_SCALE = 0.05  # Or shapes of one size would be told apart by the noi
 def load_training(origin: Origin, settings: DataSettings) -> Splits:
     train, test, validation = _load(origin, settings, "train", "test", "val")
     if validation and (missing := sorted(set(train.classes) - set(validation.classes))):
-        progress.say(f"The val split, which chooses the epoch, lacks {', '.join(missing)}.")
+        log.warning(f"The val split, which chooses the epoch, lacks {', '.join(missing)}.")
     if settings.validation and not origin.is_users:  # A user's files are divided already.
         splitting.check_validation(settings.validation, validation)
         train, validation = _hold_out(train, settings.validation)
@@ -73,7 +74,7 @@ def _load(origin: Origin, settings: DataSettings, *splits: str) -> list[Shapes]:
 
 
 def _shapes(found: cache.Cached) -> Shapes:
-    progress.left_out(sum(entry.not_finite for entry in found.entries))
+    progress.warn_not_finite(sum(entry.not_finite for entry in found.entries))
     names = [entry.labels[0] for entry in found.entries]
     classes = sorted(set(names))
     if all(name.removeprefix("-").isdecimal() for name in classes):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from pcnets._base.errors import UsageError, listed
 from pcnets.data.batches import Batch, Seed
 from pcnets.data.preprocessing import Shape
 from pcnets.data.settings import DataSettings
-from pcnets.errors import UsageError, listed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pcnets import io, limits, storage
+from pcnets import io
+from pcnets._base import limits, storage
 from pcnets.io import Cloud
 
 type Axis = Literal["x", "y", "z"]

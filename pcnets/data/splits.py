@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pcnets import storage
+from pcnets._base import storage
 from pcnets.data.settings import AnyDataSettings
 
 

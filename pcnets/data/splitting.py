@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Collection, Iterable, Sequence, Sized
 from pathlib import Path
 
-from pcnets import progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.data.source import Item, Source, contents
-from pcnets.errors import UsageError
 
 
 def for_training(source: Source, test: float, validation: float) -> Source:
@@ -62,14 +62,14 @@ def _held_out(source: Source, split: str, share: float) -> Source:
         "train": _chosen(items, (key not in held for key in keys)),
         split: _chosen(items, (key in held for key in keys)),
     }
-    progress.say(f"Held out {len(files[split]):,} of {len(items):,} files as the {split} split.")
+    log.warning(f"Held out {len(files[split]):,} of {len(items):,} files as the {split} split.")
     return dataclasses.replace(source, files={**source.files, **files})
 
 
 def _without(items: Sequence[Item], keys: Collection[str], description: str) -> list[Item]:
     kept = _chosen(items, (not key or key not in keys for key in contents(items)))
     if len(kept) < len(items):
-        progress.say(f"Left out {len(items) - len(kept):,} {description}.")
+        log.warning(f"Left out {len(items) - len(kept):,} {description}.")
     return kept
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from pcnets import ops, storage
+from pcnets import ops
+from pcnets._base import storage
+from pcnets._base.errors import UsageError
 from pcnets.data import Batch, Parts, blank_batch
-from pcnets.errors import UsageError
 from pcnets.inference.forward import scores_of
 from pcnets.inference.predictor import Predictor
 

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pcnets import limits
+from pcnets import parallel
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.config import Experiment
 from pcnets.data import Batch, transforms
 from pcnets.data.settings import Normalization
-from pcnets.errors import UsageError
-from pcnets.inference import devices
 from pcnets.models import rotations
 from pcnets.tasks import Task
 
@@ -37,7 +37,7 @@ class Forward:
     def batch_size(self, clouds: int) -> int:
         """One of a few sizes, since each is compiled."""
         largest = self.experiment.train.batch_size
-        return devices.padded_size(
+        return parallel.padded_size(
             min(1 if clouds == 1 else 8 if clouds <= 64 else largest, largest)
         )
 
@@ -55,8 +55,8 @@ class Forward:
 
     @functools.cached_property
     def _on_devices(self) -> Any:
-        devices.make_room_for_programs()
-        return devices.replicate(self.variables)
+        parallel.make_room_for_programs()
+        return parallel.replicate(self.variables)
 
     def _start(self, batch: Batch, vote: int, turns: Turns | None) -> Any:
         data, (size, _, axes) = self.experiment.data, batch.points.shape
@@ -64,15 +64,15 @@ class Forward:
             own = _turn_of_vote(vote, len(self.votes), axes, data.orientation == "any")
             turns = np.broadcast_to(own if turns is None else own @ turns, (size, axes, axes))
         seed = np.uint32(vote) if len(self.votes) > 1 else None
-        rows = devices.own_rows(size)
+        rows = parallel.own_rows(size)
         share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, turns))
-        with devices.all_devices():
-            arguments = self._on_devices, *devices.shard(share), seed
+        with parallel.all_devices():
+            arguments = self._on_devices, *parallel.shard(share), seed
             return scores_of(self.model, self.experiment.task, data.normalization, *arguments)
 
 
 def _finished[Tag](tag: Tag, scores: Any) -> tuple[Tag, Any]:
-    scores = devices.collect(scores)
+    scores = parallel.collect(scores)
     if not all(np.isfinite(leaf.sum()) for leaf in jax.tree.leaves(scores)):
         raise UsageError("the model's scores are not finite, so its weights have diverged")
     return tag, scores

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from pcnets import progress, storage
-from pcnets.errors import UsageError, listed
+from pcnets._base import progress, storage
+from pcnets._base.errors import UsageError, listed
+from pcnets._base.progress import log
 from pcnets.inference import model_file
 from pcnets.inference.inputs import find_inputs
 from pcnets.inference.predictor import Predictor
@@ -49,7 +50,7 @@ class Gallery:
         if not self.files:
             raise UsageError(f"no file of the gallery can be used:{listed(self.problems)}")
         if self.problems:
-            progress.say(f"The gallery goes without these files:{listed(self.problems)}")
+            log.warning(f"The gallery goes without these files:{listed(self.problems)}")
 
     def search(self, query: Any, top: int = 5) -> list[Match]:
         """The shapes most like a path, cloud or array, by the cosine of their descriptors."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io.folders import files_under
 from pcnets.io.provenance import prediction_record
 

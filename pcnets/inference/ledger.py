@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import filelock
 
-from pcnets import storage
-from pcnets.errors import UsageError
+from pcnets._base import storage
+from pcnets._base.errors import UsageError
 from pcnets.inference.inputs import Input
 from pcnets.io.provenance import Record, prediction_record, record_path
 

@@ -15,9 +15,9 @@ import pydantic
 import safetensors.numpy
 from flax import traverse_util
 
-from pcnets import storage
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, suggestion
 from pcnets.config import CONFIG_FILE, Experiment, load_experiment, shipped_models
-from pcnets.errors import UsageError, suggestion
 from pcnets.inference.predictor import Predictor
 
 MODEL_FILE = "model.safetensors"

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcnets import io, limits, storage
-from pcnets.errors import UsageError, blaming
+from pcnets import io
+from pcnets._base import limits, storage
+from pcnets._base.errors import UsageError, in_file
 from pcnets.inference import model_file
 from pcnets.inference.inputs import Input, find_inputs
 from pcnets.inference.ledger import Ledger
@@ -83,7 +84,7 @@ def _segmented(
     for each, name in zip(inputs, _output_names(inputs, as_ply), strict=True):
         target = ledger.folder / name
         try:
-            with blaming(each.path):
+            with in_file(each.path):
                 limits.FILE_BYTES.check(each.path.stat().st_size)
                 content = storage.content_digest(each.path)
                 recipe = storage.digest(model, reading.category, as_ply, content)
@@ -96,7 +97,7 @@ def _segmented(
                 fill = functools.partial(
                     _write, each.path, target, result, as_ply, reading.settings.columns
                 )
-                with blaming(target):
+                with in_file(target):
                     ledger.write(target, recipe, fill, points)
             yield {"file": str(each.path), "points": points, "out": str(target)}
         except UsageError as error:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcnets import io, progress
+from pcnets import io
+from pcnets._base import progress
+from pcnets._base.errors import UsageError, in_file, suggestion
+from pcnets._base.progress import log
 from pcnets.config import Experiment
 from pcnets.data import Parts, PartShapes, Shapes
 from pcnets.data.preprocessing import Shape, preprocess
 from pcnets.data.scans import scan as scans
-from pcnets.errors import UsageError, blaming, suggestion
 from pcnets.inference import scoring
 from pcnets.inference.forward import Forward
 from pcnets.inference.results import Prediction, Segmentation
@@ -123,7 +125,7 @@ def _in_groups(
             raise UsageError(f"has {shape.points.shape[1]} coordinates, but the model takes {axes}")
         if reading.settings.normals and not shape.has_normals:
             raise cloud.lacks("normals, which the model needs")
-        progress.left_out(int((rows < 0).sum()), name)
+        progress.warn_not_finite(int((rows < 0).sum()), name)
         return _Ready(cloud, shape, rows)
 
     group: list[Any] = []
@@ -141,7 +143,7 @@ def _in_groups(
 def _attempt(prepare: Callable[..., Any], given: Any, number: int, reading: Reading) -> Any:
     name = given if isinstance(given, str | os.PathLike) else f"input {number}"
     try:
-        with blaming(name):
+        with in_file(name):
             return prepare(io.as_cloud(given, reading.settings.columns), name, reading)
     except UsageError as error:
         return error
@@ -149,15 +151,15 @@ def _attempt(prepare: Callable[..., Any], given: Any, number: int, reading: Read
 
 def _scan(cloud: io.Cloud, name: object, reading: Reading) -> tuple[io.Cloud, scans.Scan]:
     scan = scans.prepared(cloud, reading.settings, labelled=False)
-    progress.left_out(int((scan.owners < 0).sum()), name)
+    progress.warn_not_finite(int((scan.owners < 0).sum()), name)
     spacing, trained = scan.spacing(), reading.settings.spacing
     if not spacing:
-        progress.say(
+        log.warning(
             f"{name} fills only {len(scan.points)} voxels of {reading.settings.voxel_size:g}. "
             "Is it in the model's units?"
         )
     elif not 1 / _FAR_SPACING <= spacing / trained <= _FAR_SPACING:
-        progress.say(
+        log.warning(
             f"The spacing of {name} is about {spacing:.2g}, but the model was trained at "
             f"{trained:.2g}. Its labels may be poor; is it in the model's units?"
         )

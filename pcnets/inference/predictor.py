@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Float
 
 from pcnets import data
+from pcnets._base.errors import UsageError
 from pcnets.config import Experiment, load_experiment
-from pcnets.errors import UsageError
 from pcnets.inference import predicting, scoring
 from pcnets.inference.forward import Forward
 from pcnets.inference.predicting import Reading

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from pcnets import data, ops, progress
+from pcnets import data, ops
+from pcnets._base import progress
 from pcnets.data import Batch, PartShapes, Scans, Shapes, transforms
 from pcnets.data.scans.scan import Scan
 from pcnets.inference.forward import Forward

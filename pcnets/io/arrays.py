@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcnets import limits
-from pcnets.errors import UsageError
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.io import names
 from pcnets.io.cloud import NAME_THE_COLUMNS, Cloud, Columns
 

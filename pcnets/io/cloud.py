@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float32, Float64, Int, Int64
 from numpy.typing import ArrayLike
 
-from pcnets import limits
-from pcnets.errors import UsageError
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.io import names, polygons
 
 type Columns = Sequence[str] | None  # Names for the columns of a file that has none of its own.

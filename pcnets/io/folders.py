@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io import formats
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}

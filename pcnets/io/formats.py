@@ -10,8 +10,9 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcnets import limits, progress, storage
-from pcnets.errors import UsageError, blaming
+from pcnets._base import limits, storage
+from pcnets._base.errors import UsageError, in_file, library_parsing
+from pcnets._base.progress import log
 from pcnets.io import arrays, las, meshes, names, pcd, ply, records, tables
 from pcnets.io.cloud import Cloud, Columns
 
@@ -68,11 +69,12 @@ def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
     """
     path = Path(path).expanduser()
     columns = columns.split(",") if isinstance(columns, str) else columns
-    with blaming(path):
+    with in_file(path):
         if not path.stat().st_size:
             raise UsageError("is empty")
         limits.FILE_BYTES.check(path.stat().st_size)
-        cloud = format_of(path).read(path, columns)
+        with library_parsing():
+            cloud = format_of(path).read(path, columns)
         if not np.isfinite(cloud.points).all(axis=1).any():
             raise UsageError("has no finite point")
         return cloud
@@ -93,7 +95,7 @@ def write(
 ) -> None:
     """Writes a cloud whole or not at all, and names any field that the format cannot hold."""
     path = Path(path).expanduser()
-    with blaming(path):
+    with in_file(path):
         if path.exists() and not overwrite:
             raise UsageError("exists; pass overwrite=True to replace it")
         with storage.whole_file(path) as file:
@@ -118,7 +120,7 @@ def write_to(file: BinaryIO, path: Path, cloud: Cloud) -> None:
         "none": [],
     }[chosen.holds]
     if lost := [name for name in fields if name not in kept]:
-        progress.say(f"{path} cannot hold {', '.join(lost)}.")
+        log.warning(f"{path} cannot hold {', '.join(lost)}.")
     chosen.write(file, dataclasses.replace(cloud, fields={name: fields[name] for name in kept}))
 
 

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcnets import limits
-from pcnets.errors import UsageError
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.io import names, polygons, text
 from pcnets.io.cloud import Cloud, Columns
 

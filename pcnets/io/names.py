@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 
 # Each is a list of spellings, in order of preference, of the columns that belong together.
 COORDINATES = [

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from pcnets import limits
-from pcnets.errors import UsageError
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.io import polygons, records, text
 from pcnets.io.cloud import Cloud, Columns
 

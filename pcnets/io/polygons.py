@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float64, Int
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 
 
 def triangles(

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from pcnets import storage
+from pcnets._base import storage
 
 LEDGER = ".pcnets"  # The folder of records.
 

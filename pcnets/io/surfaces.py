@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Float32, Int32
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 
 type Faces = Int32[np.ndarray, "faces 3"]
 

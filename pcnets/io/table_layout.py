@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io import names
 from pcnets.io.text import Line
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io import names, table_layout, text
 from pcnets.io.cloud import Cloud, Columns, displaced, names_for
 from pcnets.io.table_layout import Layout

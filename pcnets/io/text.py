@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 
 type Line = tuple[int, str]  # Its number in the file, and its text.
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.layers import PointSet
 
 COUNT = 20

@@ -8,7 +8,8 @@ from typing import ClassVar, Literal
 
 import flax.linen as nn
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
+from pcnets._base.settings import Amount, Count, Fraction, Share, section
 from pcnets.layers import ClassifierHead, PointHead
 from pcnets.models import kd_hourglass, kdnet, lite, pointnet, pointnet_parts, small
 from pcnets.models.classifier import Classifier
@@ -16,7 +17,6 @@ from pcnets.models.levels import LevelEncoder
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 from pcnets.models.thinning import Thinning
-from pcnets.settings import Amount, Count, Fraction, Share, section
 
 _CLASSIFIERS: dict[str, Callable[[int, float], Classifier]] = {
     "pointnet": pointnet.vanilla,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcnets import io
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io import surfaces
 from pcnets.plot.canvas import literal, panels, projected
 from pcnets.plot.colors import colors_of

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pcnets import config, inference, plot, progress, storage, training
-from pcnets.errors import UsageError, suggestion
+from pcnets import config, inference, plot, training
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, suggestion
+from pcnets._base.progress import log
 from pcnets.studies import density, kdnet
 from pcnets.studies.table import Table
 
@@ -43,5 +45,5 @@ def run(
 
     tables, picture = list(study.tables(train)), folder / f"study_{name}.png"
     storage.write_whole(picture, plot.png(plot.accuracies(dict(tables))))
-    progress.say(f"Wrote {picture}")
+    log.info(f"Wrote {picture}")
     return tables

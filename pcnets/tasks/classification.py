@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pcnets._base.settings import Fraction, section
 from pcnets.data import Batch, Shapes, orders
-from pcnets.settings import Fraction, section
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
 

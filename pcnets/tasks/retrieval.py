@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from pcnets._base.errors import UsageError
+from pcnets._base.settings import AtLeastTwo, Positive, section
 from pcnets.data import Batch, Shapes, orders
-from pcnets.errors import UsageError
 from pcnets.models import Embedding
-from pcnets.settings import AtLeastTwo, Positive, section
 from pcnets.tasks import assessment, pair_losses, shrec_metrics
 from pcnets.tasks.assessment import Assessment
 from pcnets.tasks.classification import Classification, Figures

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from pcnets._base.settings import Fraction, section
 from pcnets.data import UNLABELLED, Batch, PartShapes, Scans, orders
-from pcnets.settings import Fraction, section
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
 from pcnets.tasks.classification import Figures

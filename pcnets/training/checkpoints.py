@@ -8,8 +8,8 @@ from typing import Any, Self
 import jax
 from orbax.checkpoint import v1 as ocp
 
-from pcnets import storage
-from pcnets.errors import UsageError, first_line
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, first_line
 
 
 @dataclasses.dataclass

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import filelock
 import pydantic
 
-from pcnets import storage
+from pcnets._base import storage
+from pcnets._base.errors import UsageError, listed
 from pcnets.config import CONFIG_FILE, Experiment, load_experiment
 from pcnets.data import Splits
-from pcnets.errors import UsageError, listed
 from pcnets.inference import MODEL_FILE
 from pcnets.io.folders import RUN_FILE
 from pcnets.training.events import write_events

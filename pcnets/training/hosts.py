@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 
 
 def is_writer() -> bool:

@@ -10,11 +10,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from pcnets import data, limits, progress
+from pcnets import data, parallel
+from pcnets._base import limits, progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.config import Experiment
 from pcnets.data import Batch, Splits
-from pcnets.errors import UsageError
-from pcnets.inference import Predictor, devices, load
+from pcnets.inference import Predictor, load
 from pcnets.training import hosts
 from pcnets.training.checkpoints import Checkpoints, Position
 from pcnets.training.folder import RunFolder
@@ -35,14 +37,14 @@ def fit(
     Returns:
         The model of the epoch that did best on the validation split, or without one, of the last.
     """
-    progress.say(
+    log.info(
         f"Training {experiment.name} on {splits.train}, "
         f"with {jax.device_count()} x "
         f"{jax.devices()[0].device_kind}, in {folder.path}"
     )
     with (
         limits.within_memory("Lower --batch_size, or else data.num_points."),
-        devices.all_devices(),
+        parallel.all_devices(),
         Checkpoints(folder.checkpoints) as checkpoints,
     ):
         return _Loop(experiment, splits, folder, checkpoints, module).run()
@@ -65,7 +67,7 @@ class _Loop:
         self.epoch_steps = len(self.order(0))
         model = module or experiment.build_model(splits.train.classes)
         self.learner = Learner(experiment, model, self.epochs * self.epoch_steps)
-        devices.make_room_for_programs()
+        parallel.make_room_for_programs()
         if module:
             check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
         self.state, self.best, self.position = self._resume_or_start()
@@ -102,11 +104,11 @@ class _Loop:
 
     def _resume_or_start(self) -> tuple[State, dict[str, Any], Position]:
         """The state, the best variables by validation (none without it), and the position."""
-        state = devices.replicate(self.learner.initial_state(self._batch(0)))
+        state = parallel.replicate(self.learner.initial_state(self._batch(0)))
         best = jax.tree.map(jax.numpy.copy, state.variables) if self.splits.validation else {}
         if restored := self.checkpoints.restore((state, best)):
             (state, best), position = restored
-            progress.say(f"Resuming at step {position.step:,} of {self.learner.total_steps:,}.")
+            log.info(f"Resuming at step {position.step:,} of {self.learner.total_steps:,}.")
         else:
             position = Position()
             if init_from := self.experiment.train.init_from:
@@ -115,21 +117,21 @@ class _Loop:
                 variables = transferred(
                     state.variables, self.splits.train.classes, source, init_from
                 )
-                state = state._replace(variables=devices.replicate(variables))
+                state = state._replace(variables=parallel.replicate(variables))
         hosts.on_writer(lambda: self.folder.write_history(position.history))
         return state, best, position
 
     def _batch(self, step: int) -> Batch:
         recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
-        items, size = self.order(epoch)[index], devices.padded_size(recipe.batch_size)
+        items, size = self.order(epoch)[index], parallel.padded_size(recipe.batch_size)
         own = data.training_batch(
             self.splits.train,
             items,
-            devices.own_rows(size),
+            parallel.own_rows(size),
             self.data_settings,
             (recipe.seed, step),
         )
-        return devices.shard(own)
+        return parallel.shard(own)
 
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
@@ -145,7 +147,7 @@ class _Loop:
             batches = [self._batch(min(step, last)) for step in range(number, number + self.ahead)]
             self.prepared.extend(self.learner.prepare(batches, np.int32(number)))
         if number == self.first_step:
-            devices.check_room(Learner.step, self.learner, self.state, self.prepared[0])
+            parallel.check_room(Learner.step, self.learner, self.state, self.prepared[0])
         self.state, figures = self.learner.step(self.state, self.prepared.popleft())
         epoch, index = divmod(number, self.epoch_steps)
         self.running.append((number, len(self.order(epoch)[index]), figures))
@@ -189,7 +191,7 @@ class _Loop:
         self._save()
         hosts.on_writer(lambda: self.folder.write_history(history, first_new=len(history) - 1))
         summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
-        progress.say(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
+        log.info(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
 
     def _save(self) -> None:
         self._collect()

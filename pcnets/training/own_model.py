@@ -3,9 +3,9 @@
 import flax.linen as nn
 import jax
 
+from pcnets._base.errors import UsageError
 from pcnets.config import Experiment
 from pcnets.data import Batch
-from pcnets.errors import UsageError
 
 
 def check_outputs(module: nn.Module, experiment: Experiment, batch: Batch, classes: int) -> None:

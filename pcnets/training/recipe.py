@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pcnets import progress
+from pcnets._base.progress import log
 from pcnets.config import Experiment
 from pcnets.data import Splits
 from pcnets.data.orders import Order
@@ -33,7 +33,7 @@ def completed(experiment: Experiment, splits: Splits) -> Experiment:
         if path not in given and not path.startswith(("data.classes.", "data.feature_"))
     ]
     if chosen:
-        progress.say(f"Chosen from the data: {', '.join(chosen)}")
+        log.info(f"Chosen from the data: {', '.join(chosen)}")
     return done
 
 

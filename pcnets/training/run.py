@@ -9,7 +9,9 @@ from typing import Any
 
 import flax.linen as nn
 
-from pcnets import inference, progress, storage
+from pcnets import inference
+from pcnets._base import storage
+from pcnets._base.progress import log
 from pcnets.config import Experiment, ExperimentLike, load_experiment
 from pcnets.data import Arrays, Splits, load_training
 from pcnets.models import OwnModelSettings
@@ -95,7 +97,7 @@ def train(
         if hosts.on_writer(folder.results) is None:
             _finish(loaded, splits, folder, model)
         else:
-            progress.say(f"The run in {folder.path} has already finished.")
+            log.info(f"The run in {folder.path} has already finished.")
         return Run(
             folder.path, hosts.on_writer(folder.results), hosts.on_writer(folder.history), model
         )
@@ -113,4 +115,4 @@ def _finish(
         lambda: storage.write_whole(folder.report, report(predictor, folder.history(), test))
     )
     hosts.on_writer(lambda: folder.write_results(test.metrics))
-    progress.say(f"Wrote {folder.report}")
+    log.info(f"Wrote {folder.report}")

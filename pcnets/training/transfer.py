@@ -4,8 +4,9 @@ from typing import Any
 
 from flax import traverse_util
 
-from pcnets import inference, progress
-from pcnets.errors import UsageError, listed
+from pcnets import inference
+from pcnets._base.errors import UsageError, listed
+from pcnets._base.progress import log
 
 
 def transferred(
@@ -31,5 +32,5 @@ def transferred(
     else:
         left_fresh = None if source.classes == classes else "logits"
     taken = {path: array for path, array in saved.items() if left_fresh not in path}
-    progress.say(f"Starting from {model}" + (f", but for its {left_fresh}." if left_fresh else "."))
+    log.info(f"Starting from {model}" + (f", but for its {left_fresh}." if left_fresh else "."))
     return traverse_util.unflatten_dict(variables | taken)

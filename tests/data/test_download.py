@@ -9,7 +9,8 @@ import zipfile
 
 import pytest
 
-from pcnets import UsageError, storage
+from pcnets import UsageError
+from pcnets._base import storage
 from pcnets.data import DATASETS, DataSettings, load_training
 from pcnets.data.download import Download, as_folder
 from tests.data.test_layouts import write_hdf5

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from pcnets import UsageError, data, io, storage
+from pcnets import UsageError, data, io
+from pcnets._base import storage
 from pcnets.data import Augmentation, Batch, DataSettings, orders, transforms
 from pcnets.data.preprocessing import preprocess
 from tests.data.test_layouts import load

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pcnets
-from pcnets import Cloud, UsageError, io, storage
-from pcnets.inference import devices
+from pcnets import Cloud, UsageError, io, parallel
+from pcnets._base import storage
 from pcnets.inference.forward import scores_of
 from tests.helpers import random_clouds, run_python
 from tests.inference.conftest import STRETCHES, box
@@ -105,7 +105,7 @@ def test_programs_are_dropped_before_they_take_every_memory_map(classifier, monk
     pcnets.load(classifier).predict([POLE, POLE])
     pcnets.load(classifier).predict(POLE)
     assert scores_of._cache_size() >= 2
-    monkeypatch.setattr(devices, "_MOST_MAPS", 0)
+    monkeypatch.setattr(parallel, "_MOST_MAPS", 0)
     pcnets.load(classifier).predict(POLE)
     assert scores_of._cache_size() == 1
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from pcnets._base.errors import UsageError, listed
 from pcnets.data.source import Source
-from pcnets.errors import UsageError, listed
 from pcnets.io.folders import subfolders
 
 type Layout = Callable[[Path], Source | None]

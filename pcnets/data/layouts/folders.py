@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pcnets import progress
+from pcnets._base.errors import UsageError, listed
+from pcnets._base.progress import log
 from pcnets.data.source import Source
-from pcnets.errors import UsageError, listed
 from pcnets.io.folders import files_under, holds_points, subfolders
 from pcnets.io.provenance import LEDGER, prediction_record
 
@@ -32,7 +32,7 @@ def class_then_split(root: Path) -> Source | None:
         return None
     for folder in subfolders(root):
         if not any(True for part in subfolders(folder) for _ in files_under(part)):
-            progress.say(f"{folder} is no class, since it has no files in train, val or test.")
+            log.warning(f"{folder} is no class, since it has no files in train, val or test.")
     return _source(
         root, lambda above: (above[0], splits[above[0], above[1]]) if above[1:] else None
     )
@@ -74,7 +74,7 @@ def _source(root: Path, place: Placing, *, classes: bool = True) -> Source:
     class_of, strays = {}, []
     paths = list(files_under(root))
     if predicted := set(filter(prediction_record, paths)):
-        progress.say(
+        log.warning(
             f"Left out {len(predicted):,} files that a model labelled, such as {min(predicted)}. "
             f"To use them, delete the {LEDGER} folder beside them."
         )

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pcnets import limits
+from pcnets._base import limits
+from pcnets._base.errors import UsageError
 from pcnets.data.source import Example, Source
-from pcnets.errors import UsageError
 from pcnets.io import Cloud, names
 
 _SCANOBJECTNN_CLASSES = (

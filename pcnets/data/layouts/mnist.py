@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pcnets._base.errors import UsageError
 from pcnets.data.source import Example, Source
-from pcnets.errors import UsageError
 from pcnets.io import Cloud
 
 _PREFIXES = {"train": "train", "test": "t10k"}

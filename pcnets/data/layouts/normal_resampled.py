@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pcnets import progress
+from pcnets._base.errors import UsageError, listed
+from pcnets._base.progress import log
 from pcnets.data.source import Example, Source
-from pcnets.errors import UsageError, listed
 from pcnets.io import Cloud
 from pcnets.io.folders import visible
 from pcnets.io.names import WITH_NORMALS
@@ -24,7 +24,7 @@ def normal_resampled(root: Path) -> Source | None:
             f"neither modelnet40_train.txt nor modelnet40_test.txt in {root} lists:{listed(strays)}"
         )
     if len(shapes) < len(known):
-        progress.say(f"{root} holds {len(shapes):,} of the {len(known):,} shapes that it lists.")
+        log.warning(f"{root} holds {len(shapes):,} of the {len(known):,} shapes that it lists.")
     files = {split: [path for name, path in shapes.items() if name in ids[split]] for split in ids}
     return Source(files, _read, up_axis="y", class_of=lambda path: path.parent.name)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pcnets import progress
+from pcnets._base.errors import UsageError, in_file, listed
+from pcnets._base.progress import log
 from pcnets.data.source import Example, Source
-from pcnets.errors import UsageError, blaming, listed
 from pcnets.io import Cloud, names, text
 from pcnets.io.folders import visible
 
@@ -32,13 +32,13 @@ def shapenet_part(root: Path) -> Source | None:
     shapes = {(path.relative_to(root).parts[0], path.stem): path for path in found}
     split_of = {}
     for split, path in lists.items():
-        with blaming(path):
+        with in_file(path):
             for entry in json.loads(path.read_bytes()) if path.exists() else ():
                 split_of.setdefault(tuple(entry.split("/")[-2:]), split)
     if strays := [path for key, path in shapes.items() if key not in split_of]:
         raise UsageError(f"no list in {root / 'train_test_split'} has:{listed(strays)}")
     if len(shapes) < len(split_of):
-        progress.say(f"{root} holds {len(shapes):,} of the {len(split_of):,} shapes that it lists.")
+        log.warning(f"{root} holds {len(shapes):,} of the {len(split_of):,} shapes that it lists.")
 
     name_files = list(root.glob("synsetoffset2category.txt"))
     categories = {synset: name for synset, (name, _) in _CATEGORIES.items()} | {
@@ -72,5 +72,5 @@ def _cloud(path: Path, synset: str) -> Cloud:
 
 
 def _numbers(path: Path) -> np.ndarray:
-    with blaming(path), text.opened(path) as file:
+    with in_file(path), text.opened(path) as file:
         return text.numbers(enumerate(file, 1))

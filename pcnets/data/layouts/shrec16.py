@@ -3,9 +3,10 @@
 import csv
 from pathlib import Path
 
-from pcnets import io, progress
+from pcnets import io
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.data.source import Example, Source
-from pcnets.errors import UsageError
 from pcnets.io.folders import visible
 
 _EMPTY_AS_PUBLISHED = {4004, 39231}
@@ -69,5 +70,5 @@ def _number(name: str) -> int | None:
 
 def _is_known_to_be_empty(path: Path) -> bool:
     if empty := _number(path.stem) in _EMPTY_AS_PUBLISHED and not path.read_bytes().strip():
-        progress.say(f"Left out {path}, which is empty in the published set.")
+        log.warning(f"Left out {path}, which is empty in the published set.")
     return empty

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float32
 
-from pcnets.errors import UsageError
+from pcnets._base.errors import UsageError
 from pcnets.io import Cloud, names
 
 NORMALS = "normals"

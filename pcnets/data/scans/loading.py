@@ -1,6 +1,8 @@
 """Thins each file of a folder of scans once, into the cache."""
 
-from pcnets import progress
+from pcnets._base import progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.data import cache
 from pcnets.data.origin import Origin
 from pcnets.data.scans import survey
@@ -9,7 +11,6 @@ from pcnets.data.scans.split import Scans
 from pcnets.data.settings import ScanSettings
 from pcnets.data.source import Example
 from pcnets.data.splits import Splits
-from pcnets.errors import UsageError
 
 
 def load_training(origin: Origin, settings: ScanSettings) -> Splits:
@@ -21,7 +22,7 @@ def load_training(origin: Origin, settings: ScanSettings) -> Splits:
     if absent := [
         name for name, count in zip(train.classes, train.counts, strict=True) if not count
     ]:
-        progress.say(f"No training file has a point of {', '.join(absent)}.")
+        log.warning(f"No training file has a point of {', '.join(absent)}.")
     return Splits(train, _scans(held, settings, "val") if held.entries else None, test, settings)
 
 
@@ -43,6 +44,6 @@ def _cached(origin: Origin, settings: ScanSettings, split: str) -> cache.Cached:
 def _scans(found: cache.Cached, settings: ScanSettings, split: str) -> Scans:
     if not found.entries:
         raise UsageError(f"{settings.dir} has no {split} scans")
-    progress.left_out(sum(entry.not_finite for entry in found.entries))
+    progress.warn_not_finite(sum(entry.not_finite for entry in found.entries))
     scans = [Scan(*entry.arrays) for entry in found.entries]
     return Scans(scans, found.names, settings, found.fingerprint)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from pcnets._base.errors import UsageError
 from pcnets.data.scans import cells, voxels
 from pcnets.data.scans.scan import neighbor_distance, spacing_of
 from pcnets.data.settings import ScanSettings
-from pcnets.errors import UsageError
 
 _SAMPLE_POINTS = 200_000
 _ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1

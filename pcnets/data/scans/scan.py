@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Float32, Float64, Int, Int32, Int64
 
+from pcnets._base.errors import UsageError
 from pcnets.data import preprocessing
 from pcnets.data.batches import UNLABELLED, Batch
 from pcnets.data.scans import cells, features, voxels
-from pcnets.errors import UsageError
 from pcnets.io import Cloud
 
 # In units of the first radius.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from pcnets._base.errors import UsageError
 from pcnets.data.batches import UNLABELLED, Batch, Seed
 from pcnets.data.orders import Order
 from pcnets.data.scans import cells
 from pcnets.data.scans.scan import Scan
 from pcnets.data.settings import ScanSettings
-from pcnets.errors import UsageError
 
 # A class gains by a power of how many times rarer it is than the commonest, up to a cap.
 _DRAWING_POWER, _DRAWING_CAP = 0.5, 20.0

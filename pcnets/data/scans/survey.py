@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcnets import limits, progress, storage
+from pcnets._base import limits, storage
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
 from pcnets.data import cache
 from pcnets.data.origin import Origin
 from pcnets.data.scans import features, scales
 from pcnets.data.scans.scan import upright
 from pcnets.data.settings import ScanSettings
 from pcnets.data.source import Example
-from pcnets.errors import UsageError
 from pcnets.io import names
 
 _SPLITS = "train", "val", "test"
@@ -37,7 +38,7 @@ def completed(origin: Origin, settings: ScanSettings) -> tuple[ScanSettings, lis
     if "settings" not in found:
         raise UsageError("no file is left to train on")
     for remark in found["remarks"]:
-        progress.say(remark)
+        log.warning(remark)
     return dataclasses.replace(settings, **found["settings"]), found["problems"]
 
 

@@ -17,7 +17,7 @@ from numba import types
 from numba.core.caching import Cache
 from numba.core.runtime import rtsys
 
-from pcnets import storage
+from pcnets._base import storage
 from pcnets.ops.cpu import handler
 from pcnets.ops.cpu.compiler import Definition, Type, instruction
 from pcnets.ops.cpu.native import symbol

@@ -1,7 +1,8 @@
-"""The error for problems that a user can put right, and help with wording it."""
+"""The errors for problems that a user can put right, and help with wording them."""
 
 import contextlib
 import difflib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 
@@ -14,8 +15,11 @@ class FileError(UsageError):
 
 
 @contextlib.contextmanager
-def blaming(file: object) -> Iterator[None]:
-    """Makes any error name the file, since each format's library has errors of its own."""
+def in_file(file: str | os.PathLike[str]) -> Iterator[None]:
+    """Puts the file's name before a refusal, or an error of the system, that is raised inside.
+
+    Any other exception is a bug in pcnets, and keeps its traceback.
+    """
     try:
         yield
     except FileError:
@@ -26,27 +30,40 @@ def blaming(file: object) -> Iterator[None]:
         raise FileError(f"{file}: {error.strerror or error}") from error
     except MemoryError as error:
         raise FileError(f"{file}: does not fit in memory; cut it into smaller files") from error
+
+
+@contextlib.contextmanager
+def library_parsing() -> Iterator[None]:
+    """Reports an exception of another library's parser as a damaged file.
+
+    Such parsers raise whatever their code runs into. Wrap the library's call alone, so that a bug
+    of ours is never blamed on the file.
+    """
+    try:
+        yield
+    except UsageError, MemoryError:
+        raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # The disk's fault, not the content's.
+            raise
         cause = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
-        raise FileError(
-            f"{file}: is damaged, or not in the format of its name ({cause})"
-        ) from error
+        raise UsageError(f"is damaged, or not in the format of its name ({cause})") from error
 
 
 def first_line(error: BaseException) -> str:
-    """Of another library's error, which may run to pages."""
+    """Returns the start of an error's message, which in another library may run to pages."""
     return str(error).partition("\n")[0][:200] or type(error).__name__
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, or else all of them."""
+    """Returns a sentence that names the nearest known word, or else all of them."""
     known = sorted(known)
     nearest = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
 
 
 def listed(problems: Sequence[object], most: int = 20) -> str:
-    """Indented lines to follow a colon."""
+    """Returns an indented line for each problem, to follow a colon."""
     lines = list(problems[:most])
     if len(problems) > most:
         lines.append(f"and {len(problems) - most} more")

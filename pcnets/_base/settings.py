@@ -5,8 +5,8 @@ from typing import Annotated, Any, dataclass_transform
 
 import pydantic
 
-from pcnets import limits
-from pcnets.errors import suggestion
+from pcnets._base import limits
+from pcnets._base.errors import suggestion
 
 type Count = Annotated[int, pydantic.Field(ge=1)]
 type PointCount = Annotated[int, pydantic.Field(ge=1, le=limits.DRAWN_POINTS.most)]

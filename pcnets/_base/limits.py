@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pcnets.errors import UsageError, first_line
+from pcnets._base.errors import UsageError, first_line
 
 
 class Limit(NamedTuple):

@@ -14,7 +14,7 @@ import filelock
 import numpy as np
 import platformdirs
 
-from pcnets.errors import UsageError, first_line
+from pcnets._base.errors import UsageError, first_line
 
 
 def cache_dir(kind: str) -> Path:

@@ -1,0 +1,1 @@
+"""What every package needs: errors, limits, progress, settings, storage and the allocator."""
