@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from pcnets import io
 from pcnets._base import limits, storage
 from pcnets._base.errors import UsageError, in_file
@@ -20,14 +18,12 @@ from pcnets.inference.ledger import Ledger
 from pcnets.inference.predicting import Reading, raising
 from pcnets.inference.predictor import Predictor
 from pcnets.inference.results import Segmentation
-from pcnets.io import formats, tables
 from pcnets.plot.colors import colors_of
 
 type Outcome = dict[str, Any] | UsageError
 
 DEFAULT_FOLDER = "predictions"
 _TABLE = "predictions.csv"
-_KEEP_THEIR_FORMAT = {".ply", ".pcd", ".las", ".laz", ".npy", ".npz"}
 
 
 def predict_files(
@@ -67,7 +63,7 @@ def _classified(
             yield result
             continue
         rows.writerow(
-            [*map(tables.as_text, (str(each.path), result.label)), f"{result.confidence:.4f}"]
+            [*map(io.as_text, (str(each.path), result.label)), f"{result.confidence:.4f}"]
         )
         yield {"file": str(each.path), "label": result.label, "confidence": result.confidence}
     if ledger:
@@ -95,7 +91,7 @@ def _segmented(
                 (result,) = raising(predictor.predict_each([each.path], reading))
                 points = len(result.labels)
                 fill = functools.partial(
-                    _write, each.path, target, result, as_ply, reading.settings.columns
+                    _write, each.path, result, as_ply, reading.settings.columns
                 )
                 with in_file(target):
                     ledger.write(target, recipe, fill, points)
@@ -106,13 +102,7 @@ def _segmented(
 
 def _output_names(inputs: Sequence[Input], as_ply: bool) -> list[Path]:
     """Each input's own name, or where two would share one, with a mark of where it lies."""
-    names = []
-    for each in inputs:
-        is_kept = each.path.suffix.lower() in _KEEP_THEIR_FORMAT or formats.is_table(each.path)
-        is_ply = each.path.suffix.lower() == ".ply"
-        names.append(
-            each.name if is_ply or (is_kept and not as_ply) else each.name.with_suffix(".ply")
-        )
+    names = [io.labelled_name(each.name, as_ply=as_ply) for each in inputs]
     uses = Counter(str(name).lower() for name in names)
     return [
         name.with_stem(f"{name.stem}-{storage.digest(str(each.path.resolve()))[:6]}")
@@ -124,18 +114,19 @@ def _output_names(inputs: Sequence[Input], as_ply: bool) -> list[Path]:
 
 def _write(
     source: Path,
-    target: Path,
     result: Segmentation,
     as_ply: bool,
     columns: io.Columns,
     file: BinaryIO,
 ) -> None:
-    is_las = target.suffix.lower() in (".las", ".laz")
-    new = {"classification" if is_las else "label": result.labels, "confidence": result.confidence}
-    if formats.is_table(target):
-        tables.append_columns(source, file, new, columns)
-        return
-    if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
-        colors = np.round(colors_of(result.labels, result.ids) * 255).astype(np.uint8)
-        new |= dict(zip(io.names.COLORS[0], colors.T, strict=True))
-    formats.write_to(file, target, result.cloud.with_fields(new))
+    colors = functools.partial(colors_of, result.labels, result.ids)
+    io.write_labelled(
+        file,
+        source,
+        result.cloud,
+        result.labels,
+        result.confidence,
+        colors=colors,
+        as_ply=as_ply,
+        columns=columns,
+    )
