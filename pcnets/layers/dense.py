@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from pcnets.ops.dense import Activations, dense
-from pcnets.ops.mlp import Layer, Statistics
+from pcnets.ops.fused.dense import Activations, dense
+from pcnets.ops.fused.mlp import Layer, Statistics
 
 _MOMENTUM = 0.9  # The weight of the old running value.
 
@@ -53,7 +53,7 @@ class DenseNorm(nn.Module):
         *,
         train: bool,
     ) -> Activations:
-        """The same for many rows in each cloud. See `ops.dense.dense`."""
+        """The same for many rows in each cloud. See `ops.fused.dense.dense`."""
         x, statistics = dense(x, self.arrays(train=train), mask, axes, biases)
         if train:
             self.track(statistics, mask.any())

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pcnets.layers.dense import DenseNorm, shared_mlp
-from pcnets.ops.dense import Activations, linear
+from pcnets.ops.fused.dense import Activations, linear
 from pcnets.ops.hashing import hashed
 
 

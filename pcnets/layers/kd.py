@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.layers.dense import DenseNorm
-from pcnets.ops.dense import Activations
+from pcnets.ops.fused.dense import Activations
 
 type Nodes = Float[Array, "b n c"] | Activations
 

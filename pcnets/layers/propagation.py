@@ -10,7 +10,7 @@ from pcnets import ops
 from pcnets.layers.dense import shared_mlp
 from pcnets.layers.point_set import PointSet
 from pcnets.ops import interpolation, sorting
-from pcnets.ops.dense import Activations
+from pcnets.ops.fused.dense import Activations
 from pcnets.ops.neighbors import Neighbors
 from pcnets.ops.sharding import with_automatic_axes
 

@@ -12,8 +12,8 @@ from pcnets.layers.dense import DenseNorm
 from pcnets.layers.grouping import Grouping
 from pcnets.layers.level import Level, abstract_in_turn, group_in_turn
 from pcnets.layers.point_set import PointSet
+from pcnets.ops.fused.pooling import pool_groups
 from pcnets.ops.neighbors import Neighbors
-from pcnets.ops.pooling import pool_groups
 
 
 class Scale(NamedTuple):

@@ -11,7 +11,7 @@ from pcnets.layers.dense import DenseNorm
 from pcnets.models.kdnet import Leaves
 from pcnets.models.segmenter import Hourglass
 from pcnets.ops import interpolation
-from pcnets.ops.dense import Activations
+from pcnets.ops.fused.dense import Activations
 
 PART_WIDTHS = 64, 64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 256, 256
 

@@ -12,7 +12,7 @@ from pcnets.layers import FeaturePropagation, Level, PointSet
 from pcnets.layers.level import abstract_in_turn, group_in_turn
 from pcnets.models.classifier import Encoder
 from pcnets.models.segmenter import Hourglass
-from pcnets.ops.dense import Activations
+from pcnets.ops.fused.dense import Activations
 from pcnets.ops.neighbors import Neighbors
 
 

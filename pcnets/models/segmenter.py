@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets.layers import PointHead, PointSet
 from pcnets.models.network import Geometry, Network
-from pcnets.ops.dense import Activations
+from pcnets.ops.fused.dense import Activations
 
 
 class Hourglass(nn.Module, abc.ABC):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from pcnets.ops.clouds import check_rows, checked, for_each_cloud, gather
-from pcnets.ops.cpu import blending as cpu
+from pcnets.ops.cpu.geometry import blending as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.neighbors import Neighbors, nearest_neighbors
 

@@ -6,7 +6,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from pcnets.ops import sorting
 from pcnets.ops.clouds import checked, for_each_cloud, gather
-from pcnets.ops.cpu import kdtree as cpu
+from pcnets.ops.cpu.geometry import kdtree as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.hashing import hashed
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from pcnets.ops.clouds import checked, for_each_cloud, is_known, padded, squared_distances
-from pcnets.ops.cpu import neighbors as cpu
+from pcnets.ops.cpu.geometry import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
 
 type Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]

@@ -16,7 +16,7 @@ from pcnets.ops.clouds import (
     is_known,
     squared_distances,
 )
-from pcnets.ops.cpu import sampling as cpu
+from pcnets.ops.cpu.geometry import sampling as cpu
 from pcnets.ops.dispatch import by_platform
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real, UInt32
 
-from pcnets.ops.cpu import sorting as cpu
+from pcnets.ops.cpu.geometry import sorting as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.hashing import hashed
 

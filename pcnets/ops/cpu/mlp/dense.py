@@ -1,4 +1,4 @@
-"""The CPU form of `ops.dense._product`: the JAX side of `dense_kernels`."""
+"""The CPU form of `ops.fused.dense._product`: the JAX side of `dense_kernels`."""
 
 import functools
 import math
@@ -11,10 +11,11 @@ from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu import bridge, dense_kernels
-from pcnets.ops.cpu.matmul import row_length
-from pcnets.ops.cpu.simd import LANES, whole_vectors
-from pcnets.ops.mlp import Statistics, row_count, unchanged
+from pcnets.ops.cpu.mlp import dense_kernels
+from pcnets.ops.cpu.mlp.matmul import row_length
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.simd import LANES, whole_vectors
+from pcnets.ops.fused.mlp import Statistics, row_count, unchanged
 
 _BLOCK_ROWS = 384
 

@@ -5,8 +5,8 @@ import numpy as np
 from jaxtyping import Array, Float, Float32, Int, Int32
 
 from pcnets.ops import sorting
-from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled, unsigned
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 
 
 def split_in_halves(

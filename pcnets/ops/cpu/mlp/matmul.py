@@ -5,12 +5,18 @@ over each block for the bias and the ReLU.
 """
 
 import numpy as np
-from jaxtyping import Float32
 
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.simd import LANES, load, multiply_add, splat, store, store_transposed, where
-
-type Matrix = Float32[np.ndarray, "rows columns"]
+from pcnets.ops.cpu.runtime.arrays import Matrix
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import (
+    LANES,
+    load,
+    multiply_add,
+    splat,
+    store,
+    store_transposed,
+    where,
+)
 
 TILE_ROWS = 6  # Six vectors of sums, a vector of `right` and a scalar fill AVX2's 16 registers.
 NO_FLOOR = -np.inf
@@ -66,11 +72,3 @@ def transpose(rows: Matrix, out: Matrix) -> None:
         for row in range(len(rows)):
             for lane in range(column, column + LANES):
                 out[lane, row] = rows[row, lane]
-
-
-@compiled
-def clear(array: np.ndarray) -> None:
-    """Zeroes a contiguous array: XLA hands over outputs as it finds them."""
-    flat = array.flat
-    for index in range(array.size):
-        flat[index] = 0

@@ -1,4 +1,4 @@
-"""The fused CPU form of `ops.pooling`, which never stores an array with a row for each slot.
+"""The fused CPU form of `ops.fused.pooling`, which never stores an array with a row for each slot.
 
 A layer's batch statistics follow from the sum and the Gram matrix of its input. So each sweep over
 the rows folds the layers known so far into plain weights, and measures the input of the next. The
@@ -13,11 +13,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather, padded
-from pcnets.ops.cpu import bridge, dense
-from pcnets.ops.cpu.first_moments import first_moments
-from pcnets.ops.cpu.simd import whole_vectors
-from pcnets.ops.cpu.sweep import Groups, Sums, sweep
-from pcnets.ops.mlp import Layer, Statistics, row_count, typical_of
+from pcnets.ops.cpu.mlp import dense
+from pcnets.ops.cpu.mlp.first_moments import first_moments
+from pcnets.ops.cpu.mlp.sweep import Groups, Sums, sweep
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.simd import whole_vectors
+from pcnets.ops.fused.mlp import Layer, Statistics, row_count, typical_of
 
 
 def pool(
@@ -28,7 +29,7 @@ def pool(
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
 ) -> tuple[Float[Array, "b m width"], list[Statistics]]:
-    """See `ops.pooling.pool_groups`."""
+    """See `ops.fused.pooling.pool_groups`."""
     if indices is None:
         indices = jnp.broadcast_to(jnp.arange(weights.shape[-1]), weights.shape)
     groups = Groups(bridge.split_rows(indices.astype(jnp.int32)), bridge.split_rows(weights))

@@ -18,9 +18,9 @@ from numba.core.caching import Cache
 from numba.core.runtime import rtsys
 
 from pcnets._base import storage
-from pcnets.ops.cpu import handler
-from pcnets.ops.cpu.compiler import Definition, Type, instruction
-from pcnets.ops.cpu.native import symbol
+from pcnets.ops.cpu.runtime import handler
+from pcnets.ops.cpu.runtime.compiler import Definition, Type, instruction
+from pcnets.ops.cpu.runtime.native import symbol
 
 type Operands = tuple[tuple[np.dtype, int], ...]  # Each one's dtype and rank, less the batch axes.
 
@@ -112,5 +112,5 @@ def _run_item(typing: Any, name: Type, job: Type, item: Type) -> Definition | No
 @functools.cache
 def _sources() -> str:
     """Numba's cache notices a change to a function's own file, but not to those that it calls."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return storage.digest(*(path.read_bytes() for path in sources))

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from pcnets.ops.cpu import dense as cpu
+from pcnets.ops.cpu.mlp import dense as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
-from pcnets.ops.mlp import Layer, Statistics, batch_statistics, typical_of, unchanged
+from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics, typical_of, unchanged
 from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 

@@ -8,10 +8,11 @@ from jaxtyping import Array, Bool, Float, Float32, Int, Int32
 
 from pcnets.ops import sorting
 from pcnets.ops.clouds import gather
-from pcnets.ops.cpu import box_tree, bridge, tree_search
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.distances import by_axis, in_shell, squared_distances
-from pcnets.ops.cpu.simd import LANES, first_lane
+from pcnets.ops.cpu.geometry import box_tree, tree_search
+from pcnets.ops.cpu.geometry.distances import by_axis, in_shell, squared_distances
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import LANES, first_lane
 
 type Hits = tuple[Int[Array, "b m k"], Int[Array, "b m"]]
 

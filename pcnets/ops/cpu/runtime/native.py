@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pcnets.ops.cpu.compiler import Definition, Type, compiled, instruction
+from pcnets.ops.cpu.runtime.compiler import Definition, Type, compiled, instruction
 
 _WORD = ir.IntType(64)
 

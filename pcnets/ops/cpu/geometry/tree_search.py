@@ -7,11 +7,11 @@ the shell, and infinite if not. Equal keys go by tag.
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from pcnets.ops.cpu.box_tree import squared_gaps
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.distances import in_shell, squared_distances
-from pcnets.ops.cpu.matmul import Matrix
-from pcnets.ops.cpu.simd import (
+from pcnets.ops.cpu.geometry.box_tree import squared_gaps
+from pcnets.ops.cpu.geometry.distances import in_shell, squared_distances
+from pcnets.ops.cpu.runtime.arrays import Matrix
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import (
     LANES,
     Vector,
     count_lanes,

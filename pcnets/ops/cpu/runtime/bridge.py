@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from pcnets.ops import sharding
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu import registry
+from pcnets.ops.cpu.runtime import registry
 
 type Output = tuple[tuple[int, ...], DTypeLike]
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from pcnets.ops.cpu.compiler import Definition, Type, instruction
+from pcnets.ops.cpu.runtime.compiler import Definition, Type, instruction
 
 _FEATURES = getattr(numba.config, "CPU_FEATURES", None) or codegen.get_host_cpu_features()
 # Two registers with AVX-512 or AVX2 and four with NEON, which is what `matmul.multiply` needs.

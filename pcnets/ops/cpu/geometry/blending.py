@@ -7,10 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather
-from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled, unsigned
-from pcnets.ops.cpu.matmul import Matrix, clear
-from pcnets.ops.cpu.mlp_kernels import Indices, Weights
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 
 
 @jax.custom_vjp

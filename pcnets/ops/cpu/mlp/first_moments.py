@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.matmul import Matrix, clear
-from pcnets.ops.cpu.mlp_kernels import Indices, Weights
-from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store
-from pcnets.ops.cpu.sweep import Groups, PerCenter, PerPoint
+from pcnets.ops.cpu.mlp.sweep import Groups, PerCenter, PerPoint
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, splat, store
 
 
 @jax.custom_vjp

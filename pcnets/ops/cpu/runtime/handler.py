@@ -9,8 +9,8 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.native import call, fetch_add, pointer, symbol, words
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.native import call, fetch_add, pointer, symbol, words
 
 _with_item: Any = tuple_setitem  # Its signature in Python is not the one that kernels call.
 

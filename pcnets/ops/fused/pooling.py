@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather
-from pcnets.ops.cpu import pooling as cpu
-from pcnets.ops.dense import Activations, dense, maximum
+from pcnets.ops.cpu.mlp import pooling as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
-from pcnets.ops.mlp import Layer, Statistics, batch_statistics
+from pcnets.ops.fused.dense import Activations, dense, maximum
+from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics
 from pcnets.ops.precision import lowered
 from pcnets.ops.sharding import with_automatic_axes
 

@@ -5,8 +5,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Float32
 
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.simd import Vector, load, splat, whole_vectors
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import Vector, load, splat, whole_vectors
 
 
 def by_axis(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Float[Array, "b d padded"]:

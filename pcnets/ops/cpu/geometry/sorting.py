@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Int32, UInt32
 
-from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled, unsigned
-from pcnets.ops.cpu.matmul import clear
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.arrays import clear
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 
 
 def order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:

@@ -9,12 +9,11 @@ their first axis, padded to one size.
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply
-from pcnets.ops.cpu.simd import LANES, accumulate, load, multiply_add, splat, store, where
+from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply
+from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, splat, store, where
 
-type Indices = Int32[np.ndarray, "centers k"]
-type Weights = Float32[np.ndarray, "centers k"]
 type Widths = Int32[np.ndarray, " layers+1"]
 type Stack = Float32[np.ndarray, "layers rows columns"]
 type Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.

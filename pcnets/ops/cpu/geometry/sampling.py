@@ -5,11 +5,21 @@ import numpy as np
 from jaxtyping import Array, Float, Float32, Int, Int32
 
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu import box_tree, bridge
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.distances import by_axis, squared_distances
-from pcnets.ops.cpu.matmul import Matrix
-from pcnets.ops.cpu.simd import LANES, first_lane, largest, load, smallest, splat, store, where
+from pcnets.ops.cpu.geometry import box_tree
+from pcnets.ops.cpu.geometry.distances import by_axis, squared_distances
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.arrays import Matrix
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import (
+    LANES,
+    first_lane,
+    largest,
+    load,
+    smallest,
+    splat,
+    store,
+    where,
+)
 
 # Below every distance, and never raised again, since priorities only fall.
 MASKED, TAKEN = -1.0, -2.0

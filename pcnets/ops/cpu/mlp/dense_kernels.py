@@ -7,9 +7,10 @@ Inputs and outputs have any width. All else is padded to whole vectors.
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from pcnets.ops.cpu.compiler import compiled
-from pcnets.ops.cpu.matmul import NO_FLOOR, Matrix, clear, multiply, transpose
-from pcnets.ops.cpu.simd import (
+from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply, transpose
+from pcnets.ops.cpu.runtime.arrays import Matrix, clear
+from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.simd import (
     LANES,
     accumulate,
     load,
@@ -173,7 +174,7 @@ def winners(
     weights: Float32[np.ndarray, " rows"],
     rows: Int32[np.ndarray, "1 c"],
 ) -> None:
-    """See `ops.dense._winners`."""
+    """See `ops.fused.dense._winners`."""
     for column in range(0, values.shape[1], LANES):
         gain, best, winner = load_within(gains, 0, column), splat(-np.inf), splat(0)
         for row in range(len(values)):

@@ -13,9 +13,9 @@ from jaxtyping import Array, Bool, Float, Float32, Int, UInt32
 
 from pcnets.ops import sorting
 from pcnets.ops.clouds import padded
-from pcnets.ops.cpu import bridge
-from pcnets.ops.cpu.compiler import compiled, unsigned
-from pcnets.ops.cpu.simd import LANES, Vector, load, smallest, splat, where, whole_vectors
+from pcnets.ops.cpu.runtime import bridge
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
+from pcnets.ops.cpu.runtime.simd import LANES, Vector, load, smallest, splat, where, whole_vectors
 
 # A tag is a point's index as the bits of a float, so that vectors can compare it. The offset keeps
 # it clear of the subnormal numbers, which XLA's threads take for zero.

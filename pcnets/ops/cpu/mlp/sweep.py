@@ -1,4 +1,4 @@
-"""One differentiable pass over the rows of an MLP: the JAX side of `mlp_kernels`."""
+"""One differentiable pass over the rows of an MLP: the JAX side of `sweep_kernels`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pcnets.ops.cpu import bridge, mlp_kernels
-from pcnets.ops.cpu.matmul import TILE_ROWS, row_length
+from pcnets.ops.cpu.mlp import sweep_kernels
+from pcnets.ops.cpu.mlp.matmul import TILE_ROWS, row_length
+from pcnets.ops.cpu.runtime import bridge
 
 _BLOCK_ROWS = 32 * TILE_ROWS
 _MANY_VALUES = 1 << 16
@@ -65,7 +66,7 @@ def _forward(
     summed, pooled = widths[-1] * with_sums, (per_center.shape[2], last.shape[1])
     widest = row_length(max(*widths, last.shape[1]))
     total, gram, maxima, winners, *_ = bridge.run(
-        mlp_kernels.sweep,
+        sweep_kernels.sweep,
         [per_point, per_center, *groups, *_shared(affine, *_packed(widths, hidden), _spaced(last))],
         [
             ((1, summed), jnp.float32),
@@ -97,7 +98,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     block, activations = _scratch(widths)
 
     d_per_point, d_per_center, d_affine, d_kernels, d_biases, d_last, *_ = bridge.run(
-        mlp_kernels.sweep_backward,
+        sweep_kernels.sweep_backward,
         [
             per_point,
             per_center,

@@ -1,0 +1,1 @@
+"""CPU kernels for sorting, sampling, neighbor search, interpolation and kd-trees."""
