@@ -2,6 +2,7 @@
 
 import atexit
 import concurrent.futures
+import contextlib
 import importlib
 import importlib.util
 import multiprocessing
@@ -9,9 +10,8 @@ import os
 import resource
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def measure(contender: Contender, given: Any, device: str) -> Measurement:
     """One turn of a contender."""
     allocator = _KEEP_PAGES if "torch" in contender.needs else {}
     # Without cached bytecode, which pip gives its users, a command starts seconds later.
-    with mock.patch.dict(os.environ, allocator, PYTHONDONTWRITEBYTECODE=""):
+    with _environment(allocator | {"PYTHONDONTWRITEBYTECODE": ""}):
         return in_fresh_process(_measure, contender, given, device)
 
 
@@ -67,6 +67,19 @@ def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -
 def centers_of(clouds: np.ndarray, count: int) -> np.ndarray:
     """The same random points of each cloud, for every contender."""
     return clouds[:, np.random.default_rng(0).choice(clouds.shape[1], count, replace=False)]
+
+
+@contextlib.contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Sets variables that a child reads as it starts, which is too early for an initializer."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _measure(contender: Contender, given: Any, device: str) -> Measurement:

@@ -1,24 +1,17 @@
 """Compiles a kernel for its operands' types, once per machine, and registers it with XLA."""
 
-import functools
-import pickle
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import filelock
 import jax
 import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import Cache
-from numba.core.runtime import rtsys
 
 from pcnets._base import storage
-from pcnets.ops.cpu.runtime import handler
+from pcnets.ops.cpu.runtime import cache, handler
 from pcnets.ops.cpu.runtime.compiler import Definition, Type, instruction
 from pcnets.ops.cpu.runtime.native import symbol
 
@@ -31,7 +24,7 @@ _callbacks: dict[str, tuple[Any, Any]] = {}  # XLA holds only their addresses.
 
 def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands) -> str:
     """The name under which `jax.ffi.ffi_call` finds the kernel."""
-    key = storage.digest(_sources(), kernel.__module__, inputs, outputs)
+    key = storage.digest(cache.source_digest(), kernel.__module__, inputs, outputs)
     name = f"pcnets_{kernel.__name__.strip('_')}_{key}"
     with _lock:
         if name not in _callbacks:
@@ -41,7 +34,6 @@ def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands
 
 
 def _register(name: str, output_rank: int) -> tuple[Any, Any]:
-    # These close over plain values alone, or Numba could not cache them.
     def work(job: int) -> int:
         item = handler.next_item(job, False)
         while item >= 0:
@@ -52,32 +44,11 @@ def _register(name: str, output_rank: int) -> tuple[Any, Any]:
     def handle(frame: int) -> int:
         return handler.handle(frame, symbol(name), output_rank)
 
-    worker = _compile(work, name)
+    worker = cache.load_or_compile(work, f"{name}_work")
     llvmlite.binding.add_symbol(name, worker.address)
-    entry = _compile(handle, name)
+    entry = cache.load_or_compile(handle, f"{name}_handle")
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(entry.ctypes), platform="cpu")
     return worker, entry
-
-
-def _compile(function: Callable[[int], int], name: str) -> Any:
-    function.__qualname__ = f"{name}_{function.__name__}"  # Names its cache files.
-    folder = storage.cache_dir("kernels")
-    # Numba's cache is not safe between processes, and only a global setting moves it.
-    with (
-        filelock.FileLock(folder / "lock"),
-        mock.patch.object(numba.config, "CACHE_DIR", str(folder)),
-        mock.patch.object(Cache, "load_overload", _load_quickly),
-    ):
-        try:
-            return numba.cfunc("int64(int64)", cache=True, error_model="numpy")(function)
-        except (EOFError, pickle.UnpicklingError) as error:
-            raise storage.damaged(folder) from error
-
-
-def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:
-    """Numba would first load all that it needs to compile, which takes half a second."""
-    rtsys.initialize(context)
-    return cache._load_overload(signature, context)
 
 
 @instruction
@@ -107,10 +78,3 @@ def _run_item(typing: Any, name: Type, job: Type, item: Type) -> Definition | No
         invoke(kernel, array_types, arrays)
 
     return types.none(name, types.int64, types.int64), emit
-
-
-@functools.cache
-def _sources() -> str:
-    """Numba's cache notices a change to a function's own file, but not to those that it calls."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return storage.digest(*(path.read_bytes() for path in sources))
