@@ -65,7 +65,7 @@ def _pool_groups(
     arguments = points - origin, features, centers - origin, indices, weights, layers
     if is_small:
         return _pool(*arguments)
-    training = layers[0].statistics is None
+    training = any(layer.statistics is None for layer in layers)
     return by_platform(
         _pool, cpu.pool if training else differentiated_as(_pool, cpu.pool), *arguments
     )

@@ -36,7 +36,6 @@ def pool(
     widths, count = [len(layer.scale) for layer in layers], row_count(weights)
     first, *later = [_widened_layer(layer) for layer in layers]
     kernel = first.kernel[: len(layers[0].kernel)]
-    training = first.statistics is None
     per_point = dense.linear(points, features, kernel)[:, None]
     per_center = bridge.split_rows(
         dense.linear(centers, centers[..., :0], kernel[: points.shape[2]])
@@ -51,7 +50,7 @@ def pool(
     used, folded = [statistics], []
 
     for layer in later[:-1]:
-        sums = sweep(*inputs, folded, None, groups, True)[0] if training else None
+        sums = sweep(*inputs, folded, None, groups, True)[0] if layer.statistics is None else None
         used.append(_statistics(layer, sums, count))
         gain, shift = layer.affine(used[-1])
         folded.append((layer.kernel * gain, shift))
@@ -59,7 +58,7 @@ def pool(
     if later:
         last = later[-1]
         sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A falling norm turns the minimum upward.
-        sums, maxima = sweep(*inputs, folded, last.kernel * sign, groups, training)
+        sums, maxima = sweep(*inputs, folded, last.kernel * sign, groups, last.statistics is None)
         used.append(_statistics(last, sums, count))
         gain, shift = last.affine(used[-1])
         gain *= sign
