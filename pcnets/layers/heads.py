@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pcnets.layers.dense import DenseNorm, shared_mlp
+from pcnets.ops.clouds import zero_padding
 from pcnets.ops.fused.dense import Activations, linear
 from pcnets.ops.hashing import hashed
 
@@ -45,23 +46,31 @@ class PointHead(nn.Module):
     widths: Sequence[int] = (128,)
     dropout: float = 0.5
 
-    @nn.compact
     def __call__(
-        self,
-        x: Float[Array, "b n c"] | Activations,
-        mask: Bool[Array, "b n"],
-        *,
-        train: bool = False,
+        self, x: Float[Array, "b n c"], mask: Bool[Array, "b n"], *, train: bool = False
     ) -> Float[Array, "b n num_classes"]:
-        """Padding gets zeros."""
-        x = shared_mlp(Activations.of(x), self.widths, mask, train=train)
+        return self._layers(x, mask, train=train, probe=False)[1]
+
+    def embed(
+        self, x: Float[Array, "b n c"], mask: Bool[Array, "b n"], *, train: bool = False
+    ) -> tuple[Float[Array, "b n width"], Float[Array, "b n num_classes"]]:
+        hidden, logits = self._layers(x, mask, train=train, probe=True)
+        return zero_padding(hidden.resolved(), mask), logits
+
+    @nn.compact
+    def _layers(
+        self, inputs: Array, mask: Array, *, train: bool, probe: bool
+    ) -> tuple[Activations, Array]:
+        x = Activations.of(zero_padding(inputs, mask))
+        x = hidden = shared_mlp(x, self.widths, mask, train=train)
         if train and self.dropout:
             # A full random number for each activation would cost more than the layer.
             seeds = jax.random.bits(self.make_rng("dropout"), (*mask.shape, 1), jnp.uint32)
             kept = hashed(seeds, x.width) >= np.uint32(self.dropout * 2**32)
             x = Activations.of(jnp.where(kept, x.resolved() / (1 - self.dropout), 0))
-        logits = _Logits(self.num_classes, name="logits")(x, train=train)
-        return jnp.where(mask[..., None], logits, 0)
+        last = _Logits(self.num_classes, name="logits")
+        logits = last(jax.lax.stop_gradient(x) if probe else x, train=train)
+        return hidden, zero_padding(logits, mask)
 
 
 class _Logits(nn.Module):

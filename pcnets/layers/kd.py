@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.layers.dense import DenseNorm
+from pcnets.ops.clouds import zero_padding
 from pcnets.ops.fused.dense import Activations
 
-type Nodes = Float[Array, "b n c"] | Activations
+type _Nodes = Float[Array, "b n c"] | Activations
 
 
 class KdMerge(nn.Module):
@@ -36,10 +37,10 @@ class KdMerge(nn.Module):
         train: bool = False,
     ) -> Float[Array, "b parents width"]:
         """Takes one level's nodes in order, and the whole tree's axes. `mask` marks real clouds."""
-        return self.every_level(nodes, axes, mask, train=train)[-1].resolved()
+        return self.fused_levels(nodes, axes, mask, train=train)[-1].resolved()
 
     @nn.compact
-    def every_level(
+    def fused_levels(
         self, nodes: Array, axes: Array, mask: Array | None = None, *, train: bool = False
     ) -> list[Activations]:
         """The same, but gives each level on the way, from the one that it was given."""
@@ -79,15 +80,21 @@ class KdSplit(nn.Module):
         axes: Int[Array, "b splits"],
         mask: Bool[Array, " b"] | None = None,
         *,
-        skips: Sequence[Nodes] = (),
+        skips: Sequence[Float[Array, "b _ _"]] = (),
         train: bool = False,
     ) -> Float[Array, "b children width"]:
         """Like `KdMerge`. There are no `skips`, or one for each level from the one given down."""
-        return self.last_level(nodes, axes, mask, skips, train=train).resolved()
+        return self.fused_output(nodes, axes, mask, skips, train=train).resolved()
 
     @nn.compact
-    def last_level(
-        self, nodes: Nodes, axes: Array, mask: Array | None, skips: Sequence[Nodes], *, train: bool
+    def fused_output(
+        self,
+        nodes: _Nodes,
+        axes: Array,
+        mask: Array | None,
+        skips: Sequence[_Nodes],
+        *,
+        train: bool,
     ) -> Activations:
         """The same, for a further layer to read."""
         real = _real_clouds(mask, len(axes))
@@ -134,8 +141,8 @@ def _real_clouds(mask: Bool[Array, " b"] | None, batch: int) -> Bool[Array, "b 1
     return jnp.ones((batch, 1), bool) if mask is None else jnp.asarray(mask)[:, None]
 
 
-def _cleared(nodes: Nodes, real: Bool[Array, "b 1"]) -> Activations:
+def _cleared(nodes: _Nodes, real: Bool[Array, "b 1"]) -> Activations:
     """A caller's filler may hold anything."""
     if isinstance(nodes, Activations):
         return nodes
-    return Activations.of(jnp.where(real[..., None], nodes, 0.0))
+    return Activations.of(zero_padding(nodes, real))

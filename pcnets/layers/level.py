@@ -49,7 +49,7 @@ def sampling_key(module: nn.Module) -> PRNGKeyArray | None:
     return module.make_rng("sampling") if module.has_rng("sampling") else None
 
 
-def group_in_turn(levels: Sequence[Level], cloud: PointSet) -> tuple[PointSet, list[Any]]:
+def group_levels(levels: Sequence[Level], cloud: PointSet) -> tuple[PointSet, list[Any]]:
     """`Level.group` for a stack of levels."""
     groups = []
     for level in levels:
@@ -58,7 +58,7 @@ def group_in_turn(levels: Sequence[Level], cloud: PointSet) -> tuple[PointSet, l
     return cloud, groups
 
 
-def abstract_in_turn(
+def abstract_levels(
     levels: Sequence[Level], cloud: PointSet, groups: Sequence[Any], *, train: bool
 ) -> PointSet:
     """`Level.abstract` for a stack of levels."""

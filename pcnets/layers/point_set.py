@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets import ops
-from pcnets.ops.clouds import check_rows, checked
+from pcnets.ops.clouds import check_rows, checked, zero_padding
 
 _MOST_COORDINATES = 3
 
@@ -38,7 +38,7 @@ class PointSet(NamedTuple):
             return cls(points, None, mask)
         check_rows(features, mask)
         features = jnp.asarray(features, points.dtype)
-        return cls(points, jnp.where(mask[..., None], features, 0), mask)
+        return cls(points, zero_padding(features, mask), mask)
 
     def canonical_order(self, num_samples: int, key: PRNGKeyArray | None) -> Int[Array, "b n"]:
         """See `ops.canonical_order`. A small cloud gives as many samples as it has points."""

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from pcnets import ops
 from pcnets.layers.dense import shared_mlp
 from pcnets.layers.point_set import PointSet
 from pcnets.ops import interpolation, sorting
+from pcnets.ops.clouds import zero_padding
 from pcnets.ops.fused.dense import Activations
 from pcnets.ops.neighbors import Neighbors
 from pcnets.ops.sharding import with_automatic_axes
@@ -38,7 +39,7 @@ class FeaturePropagation(nn.Module):
         )
         coarse = coarse.take(order)
         features = self.propagate(coarse, fine, self.neighbors(coarse, fine), train=train)
-        return fine._replace(features=jnp.where(fine.mask[..., None], features.resolved(), 0))
+        return fine._replace(features=zero_padding(features, fine.mask))
 
     @nn.nowrap
     def neighbors(self, coarse: PointSet, fine: PointSet) -> Neighbors:
@@ -49,15 +50,14 @@ class FeaturePropagation(nn.Module):
     @nn.compact
     def propagate(
         self, coarse: PointSet, fine: PointSet, neighbors: Neighbors, *, train: bool
-    ) -> Activations:
+    ) -> Float[Array, "b n width"]:
         """The fine points' new features. Those of padding mean nothing."""
         if coarse.features is None:
             raise ValueError("the coarse points need features to propagate")
         weights = interpolation.inverse_square_weights(coarse.points, fine.points, neighbors)
         blended = interpolation.blend(coarse.features, neighbors[0], weights, train=train)
-        return shared_mlp(
-            Activations.of(blended, fine.features), self.widths, fine.mask, train=train
-        )
+        joined = Activations.of(blended, fine.features)
+        return shared_mlp(joined, self.widths, fine.mask, train=train).resolved()
 
 
 def _checked(cloud: Any) -> PointSet:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.layers.dense import DenseNorm
 from pcnets.layers.grouping import Grouping
-from pcnets.layers.level import Level, abstract_in_turn, group_in_turn
+from pcnets.layers.level import Level, abstract_levels, group_levels
 from pcnets.layers.point_set import PointSet
 from pcnets.ops.fused.pooling import pool_groups
 from pcnets.ops.neighbors import Neighbors
@@ -109,7 +109,7 @@ class MultiResolution(Level):
 
     @nn.nowrap
     def group(self, cloud: PointSet) -> tuple[PointSet, tuple[list[Any], Any]]:
-        centers, stacked = group_in_turn(self.levels, cloud)
+        centers, stacked = group_levels(self.levels, cloud)
         direct_centers, direct = self.direct.group(cloud)
         if centers.mask.shape != direct_centers.mask.shape:
             raise ValueError(
@@ -119,7 +119,7 @@ class MultiResolution(Level):
         return centers, (stacked, direct)
 
     def abstract(self, cloud: PointSet, groups: tuple[list[Any], Any], *, train: bool) -> PointSet:
-        stacked = abstract_in_turn(self.levels, cloud, groups[0], train=train)
+        stacked = abstract_levels(self.levels, cloud, groups[0], train=train)
         direct = self.direct.abstract(cloud, groups[1], train=train)
         assert stacked.features is not None and direct.features is not None
         return stacked._replace(features=jnp.concatenate([stacked.features, direct.features], -1))

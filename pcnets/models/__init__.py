@@ -1,6 +1,7 @@
 """The networks, and the `[model]` section that chooses one."""
 
-from pcnets.models.classifier import Classifier, Embedding, Encoder
+from pcnets.models.classifier import Classifier, Encoder
+from pcnets.models.embedding import Embedding
 from pcnets.models.kd_hourglass import KdHourglass
 from pcnets.models.kdnet import KdEncoder
 from pcnets.models.levels import LevelEncoder, LevelHourglass

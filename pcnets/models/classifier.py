@@ -1,15 +1,14 @@
 """Every classifier: an encoder that sums a cloud up in one vector, then a head."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from pcnets.layers import ClassifierHead, PointSet
 from pcnets.models import rotations
+from pcnets.models.embedding import Embedding, normalized
 from pcnets.models.network import Geometry, Network
 
 
@@ -23,13 +22,6 @@ class Encoder(nn.Module, abc.ABC):
     @abc.abstractmethod
     def __call__(self, cloud: PointSet, geometry: Any, *, train: bool) -> Float[Array, "b c"]:
         """One vector for each cloud."""
-
-
-class Embedding(NamedTuple):
-    """What retrieval needs: a unit vector to compare by, and the class that it suggests."""
-
-    descriptors: Float[Array, "b width"]
-    logits: Float[Array, "b classes"]
 
 
 class Classifier(Network):
@@ -69,8 +61,7 @@ class Classifier(Network):
         """The last layer's input at unit length. A loss on these logits trains only that layer."""
         encoded = self._encode(points, features, mask, train, geometry)
         hidden, logits = self.head(*encoded, train=train, probe=True)
-        squared_length = jnp.sum(hidden**2, axis=-1, keepdims=True)
-        return Embedding(hidden * jax.lax.rsqrt(jnp.maximum(squared_length, 1e-12)), logits)
+        return Embedding(normalized(hidden), logits)
 
     @nn.nowrap
     def _parts(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import flax.linen as nn
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from pcnets import ops
 from pcnets.layers import KdMerge, KdSplit, PointSet
@@ -11,7 +11,6 @@ from pcnets.layers.dense import DenseNorm
 from pcnets.models.kdnet import Leaves
 from pcnets.models.segmenter import Hourglass
 from pcnets.ops import interpolation
-from pcnets.ops.fused.dense import Activations
 
 PART_WIDTHS = 64, 64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 256, 256
 
@@ -42,16 +41,17 @@ class KdHourglass(Hourglass):
     @nn.compact
     def __call__(
         self, cloud: PointSet, geometry: tuple[Leaves, Array], category: Array, *, train: bool
-    ) -> Activations:
+    ) -> Float[Array, "b n c"]:
         (leaves, nearest), real, axes = geometry, cloud.mask.any(axis=1), cloud.points.shape[-1]
         merge = KdMerge(self.widths[1:], axes, self.widths[0], name="merge")
-        levels = merge.every_level(leaves.inputs(cloud), leaves.axes, real, train=train)
+        levels = merge.fused_levels(leaves.inputs(cloud), leaves.axes, real, train=train)
 
         wide = nn.relu(nn.Dense(self.bottleneck, name="bottleneck")(levels[-1].resolved()))
         mirror = DenseNorm(self.bottleneck, self.widths[-1], name="mirror")
         root = mirror(wide, real[:, None], train=train)
 
         split = KdSplit(self.widths[-2::-1], axes, name="split")
-        x = split.last_level(root, leaves.axes, real, levels[::-1], train=train)
+        x = split.fused_output(root, leaves.axes, real, levels[::-1], train=train)
         weights = cloud.mask[..., None].astype(cloud.points.dtype)
-        return x.mapped(lambda leaves: interpolation.blend(leaves, nearest, weights, train=train))
+        x = x.mapped(lambda leaves: interpolation.blend(leaves, nearest, weights, train=train))
+        return x.resolved()

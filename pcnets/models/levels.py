@@ -9,10 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from pcnets.layers import FeaturePropagation, Level, PointSet
-from pcnets.layers.level import abstract_in_turn, group_in_turn
+from pcnets.layers.level import abstract_levels, group_levels
 from pcnets.models.classifier import Encoder
 from pcnets.models.segmenter import Hourglass
-from pcnets.ops.fused.dense import Activations
 from pcnets.ops.neighbors import Neighbors
 
 
@@ -31,11 +30,11 @@ class LevelEncoder(Encoder):
     @nn.nowrap
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Groups:
         order = _order(self.levels, cloud, key)
-        return Groups(order, group_in_turn(self.levels, _in_order(cloud, order))[1])
+        return Groups(order, group_levels(self.levels, _in_order(cloud, order))[1])
 
     def __call__(self, cloud: PointSet, geometry: Groups, *, train: bool) -> Float[Array, "b c"]:
         cloud = _in_order(cloud, geometry.order)
-        whole = abstract_in_turn(self.levels, cloud, geometry.groups, train=train)
+        whole = abstract_levels(self.levels, cloud, geometry.groups, train=train)
         if whole.features is None or whole.features.shape[1] != 1:
             raise ValueError("the last level must leave one point, as GroupAll does")
         return whole.features[:, 0]
@@ -76,18 +75,17 @@ class LevelHourglass(Hourglass):
         category: Int[Array, " b"],
         *,
         train: bool,
-    ) -> Activations:
+    ) -> Float[Array, "b n c"]:
         (order, groups), neighbors = geometry
         skips, coarse = [self._first_skip(cloud, category)], _in_order(cloud, order)
         for level, found in zip(self.levels, groups, strict=True):
             coarse = level.abstract(coarse, found, train=train)
             skips.append(coarse)
 
-        x = Activations.of(skips[-1].features)  # pyright: ignore[reportArgumentType]
         for step, fine, near in zip(self.decoder, skips[-2::-1], neighbors[::-1], strict=True):
-            x = step.propagate(coarse._replace(features=x.resolved()), fine, near, train=train)
-            coarse = fine
-        return x
+            coarse = fine._replace(features=step.propagate(coarse, fine, near, train=train))
+        assert coarse.features is not None
+        return coarse.features
 
     @nn.nowrap
     def _first_skip(self, cloud: PointSet, category: Int[Array, " b"]) -> PointSet:

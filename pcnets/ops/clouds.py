@@ -50,14 +50,19 @@ def checked(
                 f"mask must be boolean with shape {real.shape}, got {mask.dtype} {mask.shape}"
             )
         real &= mask
-    return jnp.where(real[..., None], points, 0), real
+    return zero_padding(points, real), real
 
 
-def check_rows(features: Any, mask: Bool[Array, "*batch n"]) -> None:
+def zero_padding(values: ArrayLike, mask: Bool[Array, "*rows"]) -> Float[Array, "*rows c"]:
+    """Returns `values` with zeros in the rows that `mask` leaves out, whatever they held."""
+    return jnp.where(mask[..., None], values, 0.0)
+
+
+def check_rows(features: Any, mask: Bool[Array, "*batch n"], name: str = "features") -> None:
     """Raises unless there is a row of features for each point."""
     if jnp.shape(features)[:-1] != mask.shape:
         rows = ", ".join(map(str, mask.shape))
-        raise ValueError(f"features must have shape ({rows}, channels), got {jnp.shape(features)}")
+        raise ValueError(f"{name} must have shape ({rows}, channels), got {jnp.shape(features)}")
 
 
 def padded(array: Array, axis: int, size: int, fill: float = 0) -> Array:
