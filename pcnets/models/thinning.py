@@ -1,5 +1,6 @@
 """A PointNet++ with the same weights, but fewer centers and neighbors."""
 
+import copy
 import dataclasses
 import math
 from typing import Any
@@ -19,14 +20,17 @@ class Thinning:
     max_neighbors: int | None
 
     def __call__(self, level: Level) -> Level:
+        # Cloning keeps a subclass and its own fields.
         if isinstance(level, MultiResolution):
-            return MultiResolution(tuple(map(self, level.levels)), self(level.direct))
+            return level.clone(levels=tuple(map(self, level.levels)), direct=self(level.direct))
         if isinstance(level, SetAbstraction):
             centers = math.ceil(self.center_share * level.num_centers)
-            return SetAbstraction(centers, tuple(map(self._scale, level.scales)))
+            return level.clone(num_centers=centers, scales=tuple(map(self._scale, level.scales)))
         return level
 
     def _scale(self, scale: Scale) -> Scale:
         grouping: Any = scale.grouping
-        k = min(grouping.k, self.max_neighbors or grouping.k)
-        return scale._replace(grouping=dataclasses.replace(grouping, k=k))
+        k = getattr(grouping, "k", None) if hasattr(grouping, "__replace__") else None
+        if k is None or self.max_neighbors is None or k <= self.max_neighbors:
+            return scale
+        return scale._replace(grouping=copy.replace(grouping, k=self.max_neighbors))
