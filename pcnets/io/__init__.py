@@ -2,9 +2,10 @@
 
 from pcnets.io import names
 from pcnets.io.cloud import Cloud, Columns
-from pcnets.io.formats import FORMATS, as_cloud, read, write
+from pcnets.io.files import as_cloud, read, write
+from pcnets.io.formats import FORMATS
+from pcnets.io.formats.table import as_text
 from pcnets.io.labelled import labelled_name, write_labelled
-from pcnets.io.tables import as_text
 
 __all__ = [
     "FORMATS",

@@ -9,7 +9,7 @@ from jaxtyping import Float32, Float64, Int, Int64
 from numpy.typing import ArrayLike
 
 from pcnets._base import limits
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, first_line
 from pcnets.io import names, polygons
 
 type Columns = Sequence[str] | None  # Names for the columns of a file that has none of its own.
@@ -70,7 +70,7 @@ class Cloud:
     @classmethod
     def from_array(cls, array: ArrayLike, columns: Columns = None) -> Cloud:
         """Takes a row for each point, or a record."""
-        array = np.asarray(array)
+        array = as_array(array, "the points")
         limits.POINTS.check(len(array) if array.ndim else 0)
         if array.dtype.names:
             return cls.from_fields({name: array[name].ravel() for name in array.dtype.names})
@@ -156,6 +156,14 @@ class Cloud:
 
     def _has_nameless_fields(self) -> bool:
         return any(field.startswith("column_") for field in self.fields)
+
+
+def as_array(given: Any, subject: str, dtype: type | None = None) -> np.ndarray:
+    """Returns a caller's value as an array, and refuses one that is ragged or of another type."""
+    try:
+        return np.asarray(given, dtype)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{subject} must be an array: {first_line(error)}") from error
 
 
 def names_for(width: int, columns: Columns, *, has_normals: bool = False) -> list[str]:

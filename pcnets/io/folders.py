@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pcnets._base.errors import UsageError
-from pcnets.io import formats
+from pcnets.io import files, formats
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 _COMPANIONS = {
@@ -39,7 +39,7 @@ def files_under(folder: Path) -> Iterator[Path]:
 def holds_points(path: Path) -> bool:
     """A list of classes is text too."""
     try:
-        formats.read(path)
+        files.read(path)
     except UsageError:
         return False
     return True

@@ -7,8 +7,9 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Float, Int
 
-from pcnets.io import formats, names, tables
+from pcnets.io import files, formats, names
 from pcnets.io.cloud import Cloud, Columns
+from pcnets.io.formats import table
 
 _KEEP_THEIR_FORMAT = {".ply", ".pcd", ".las", ".laz", ".npy", ".npz"}
 
@@ -47,8 +48,8 @@ def write_labelled(
     is_las = target.suffix.lower() in (".las", ".laz")
     new = {"classification" if is_las else "label": labels, "confidence": confidence}
     if formats.is_table(target):
-        tables.append_columns(source, file, new, columns)
+        table.append_columns(source, file, new, columns)
         return
     if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
         new |= dict(zip(names.COLORS[0], np.round(colors() * 255).astype(np.uint8).T, strict=True))
-    formats.write_to(file, target, cloud.with_fields(new))
+    files.write_to(file, target, cloud.with_fields(new))

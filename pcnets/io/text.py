@@ -1,5 +1,6 @@
 """Lines of numbers, for every format that is text."""
 
+import contextlib
 import io
 import json
 import warnings
@@ -14,10 +15,14 @@ from pcnets._base.errors import UsageError
 type Line = tuple[int, str]  # Its number in the file, and its text.
 
 
-def opened(path: Path) -> TextIO:
-    """Bytes that are not text pass through, and can be written again as they were."""
-    file = path.open("rb")
-    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="surrogateescape")
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[TextIO]:
+    """Opens a text file. Bytes that are not UTF-8 pass through, and can be written again."""
+    with path.open("rb") as file:
+        try:
+            yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), "surrogateescape")
+        except UnicodeDecodeError as error:
+            raise UsageError(f"is not valid {error.encoding} text: {error.reason}") from error
 
 
 def uncommented(lines: Iterable[str], first: int = 1) -> Iterator[Line]:

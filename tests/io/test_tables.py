@@ -5,7 +5,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError
-from pcnets.io import tables
+from pcnets.io.formats import table as tables
 
 ROWS = "1.5,-2.25,5400000.1,7\n0,1e3,3,8\n"
 CLEAN = f"x,y,z,label\n{ROWS}"

@@ -12,9 +12,10 @@ from typing import BinaryIO
 import numpy as np
 
 from pcnets._base.errors import UsageError
-from pcnets.io import names, table_layout, text
+from pcnets.io import names, text
 from pcnets.io.cloud import Cloud, Columns, displaced, names_for
-from pcnets.io.table_layout import Layout
+from pcnets.io.formats import table_layout
+from pcnets.io.formats.table_layout import Layout
 
 _HEAD_LINES, _LONGEST_LINE, _ROWS_AT_ONCE = 100, 1 << 16, 1 << 16
 _SEARCHED_LINES = 1 << 20  # A depth image may begin with many rows that hold no point.

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcnets._base import limits
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, library_parsing
 from pcnets.io import names, text
 from pcnets.io.cloud import Cloud, Columns
 
@@ -21,7 +21,7 @@ def read_las(path: Path, _: Columns) -> Cloud:
     import laspy
 
     _check_record_counts(path)
-    with laspy.open(path) as reader:
+    with library_parsing(), laspy.open(path) as reader:
         header = reader.header
         if not header.are_points_compressed:
             room = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from pcnets._base import limits
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, library_parsing
 from pcnets.io import polygons, records, text
 from pcnets.io.cloud import Cloud, Columns
 
@@ -86,7 +86,8 @@ def _elements(header: list[str]) -> tuple[bool, list[Element]]:
     elements = []
 
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(order)
+        with library_parsing():
+            return np.dtype(_TYPES.get(name, name)).newbyteorder(order)
 
     for number, line in enumerate(header, 1):
         match line.split():

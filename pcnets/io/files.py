@@ -1,57 +1,19 @@
-"""Every format, by its extension."""
+"""Reads and writes a cloud in the format that a file's extension names."""
 
 import dataclasses
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pcnets._base import limits, storage
-from pcnets._base.errors import UsageError, in_file, library_parsing
+from pcnets._base.errors import UsageError, in_file
 from pcnets._base.progress import log
-from pcnets.io import arrays, las, meshes, names, pcd, ply, records, tables
-from pcnets.io.cloud import Cloud, Columns
-
-
-class Format(NamedTuple):
-    """A reader, a writer, and the fields that the writer can hold."""
-
-    read: Callable[[Path, Columns], Cloud]
-    write: Callable[[BinaryIO, Cloud], None]
-    holds: Literal["all", "numbers", "intensity", "none"]
-
-
-def _table(separator: str) -> Format:
-    def write(file: BinaryIO, cloud: Cloud) -> None:
-        fields = records.flat_fields(cloud)
-        if "rgb" in fields and fields["rgb"].dtype == np.float32:  # Text would lose PCL's bits.
-            fields["rgb"] = fields["rgb"].view(np.uint32)
-        tables.write_table(file, Cloud(cloud.points, fields), separator)
-
-    return Format(tables.read_table, write, "all")
-
-
-FORMATS = {
-    ".ply": Format(ply.read_ply, ply.write_ply, "numbers"),
-    ".pcd": Format(pcd.read_pcd, pcd.write_pcd, "numbers"),
-    ".las": Format(las.read_las, partial(las.write_las, compress=False), "numbers"),
-    ".laz": Format(las.read_las, partial(las.write_las, compress=True), "numbers"),
-    ".off": Format(meshes.read_off, partial(meshes.write_mesh, kind="off"), "none"),
-    ".obj": Format(meshes.read_obj, partial(meshes.write_mesh, kind="obj"), "none"),
-    ".stl": Format(meshes.read_stl, partial(meshes.write_mesh, kind="stl"), "none"),
-    ".glb": Format(meshes.read_glb, partial(meshes.write_mesh, kind="glb"), "none"),
-    ".npy": Format(arrays.read_npy, arrays.write_npy, "numbers"),
-    ".npz": Format(arrays.read_npz, arrays.write_npz, "all"),
-    ".bin": Format(arrays.read_bin, arrays.write_bin, "intensity"),
-    ".csv": _table(","),
-    ".tsv": _table("\t"),
-    **dict.fromkeys((".txt", ".xyz", ".pts", ".asc"), _table(" ")),
-}
-
+from pcnets.io import names
+from pcnets.io.cloud import Cloud, Columns, as_array
+from pcnets.io.formats import format_of
 
 _IN_FLOAT32 = ".stl", ".glb", ".bin"
 
@@ -73,8 +35,7 @@ def read(path: str | os.PathLike[str], *, columns: Columns = None) -> Cloud:
         if not path.stat().st_size:
             raise UsageError("is empty")
         limits.FILE_BYTES.check(path.stat().st_size)
-        with library_parsing():
-            cloud = format_of(path).read(path, columns)
+        cloud = format_of(path).read(path, columns)
         if not np.isfinite(cloud.points).all(axis=1).any():
             raise UsageError("has no finite point")
         return cloud
@@ -86,7 +47,7 @@ def as_cloud(given: Any, columns: Columns = None) -> Cloud:
         return read(given, columns=columns)
     if isinstance(given, Cloud):
         return given
-    array = np.asarray(given)
+    array = as_array(given, "the points")
     return Cloud.from_array(array, None if array.shape[1:] == (3,) else columns)
 
 
@@ -122,13 +83,3 @@ def write_to(file: BinaryIO, path: Path, cloud: Cloud) -> None:
     if lost := [name for name in fields if name not in kept]:
         log.warning(f"{path} cannot hold {', '.join(lost)}.")
     chosen.write(file, dataclasses.replace(cloud, fields={name: fields[name] for name in kept}))
-
-
-def format_of(path: Path) -> Format:
-    if path.suffix.lower() not in FORMATS:
-        raise UsageError(f"is in none of the formats {', '.join(FORMATS)}")
-    return FORMATS[path.suffix.lower()]
-
-
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in FORMATS and format_of(path).read is tables.read_table

@@ -1,6 +1,5 @@
-"""Bare arrays: NumPy's files, and KITTI's."""
+"""Rows of float32 without a header, as in the `.bin` files of KITTI and nuScenes."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -12,37 +11,8 @@ from pcnets._base.errors import UsageError
 from pcnets.io import names
 from pcnets.io.cloud import NAME_THE_COLUMNS, Cloud, Columns
 
-_POINT_KEYS = [(key,) for key in ("points", "xyz", "pos", "coord", "coords", "vertices", "arr_0")]
 _SAMPLED_VALUES, _CLEAR_CONTRAST = 1 << 18, 15
 _LIDAR = "x", "y", "z", "intensity", "ring"
-
-
-def read_npy(path: Path, columns: Columns) -> Cloud:
-    # Mapping runs no pickle, and trusts no header's size.
-    mapped = np.lib.format.open_memmap(path, mode="r")
-    limits.POINTS.check(len(mapped) if mapped.ndim else 0)
-    return Cloud.from_array(np.array(mapped), columns)
-
-
-def read_npz(path: Path, columns: Columns) -> Cloud:
-    """Every array with a row for each point becomes a field."""
-    with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive:
-        unpacked = sum(each.file_size for each in archive.zip.infolist())  # pyright: ignore[reportOptionalMemberAccess]
-        limits.FILE_BYTES.check(unpacked, "unpacked, it")
-        arrays = dict(archive)
-    faces = arrays.pop("faces", None)
-    if found := names.find(arrays, _POINT_KEYS) or (len(arrays) == 1 and list(arrays)):
-        is_bare = arrays[found[0]].shape[1:] == (3,)
-        cloud = Cloud.from_array(arrays.pop(found[0]), None if is_bare else columns)
-    elif found := names.find(arrays, names.COORDINATES):
-        cloud = Cloud.from_fields({name: arrays.pop(name) for name in found})
-    else:
-        raise UsageError(f"has no array named points, nor x, y and z, among: {', '.join(arrays)}")
-    fields = dict(cloud.fields)
-    fields |= {
-        name: array for name, array in arrays.items() if array.shape[:1] == cloud.points.shape[:1]
-    }
-    return dataclasses.replace(cloud, fields=fields, faces=faces)
 
 
 def read_bin(path: Path, columns: Columns) -> Cloud:
@@ -58,20 +28,6 @@ def read_bin(path: Path, columns: Columns) -> Cloud:
         raise UsageError(f"is cut short, or has not {width} columns. {NAME_THE_COLUMNS}")
     usual = _LIDAR[:width] if width <= len(_LIDAR) else None
     return Cloud.from_columns(list(values.reshape(-1, width).T), columns or usual)
-
-
-def write_npy(file: BinaryIO, cloud: Cloud) -> None:
-    """The coordinates, then each field, as the columns of one array."""
-    np.save(file, np.column_stack([cloud.points, *cloud.fields.values()]).astype(np.float64))
-
-
-def write_npz(file: BinaryIO, cloud: Cloud) -> None:
-    fields = {
-        name: values.astype(str) if values.dtype == object else values
-        for name, values in cloud.fields.items()
-    }
-    faces = {} if cloud.faces is None else {"faces": cloud.faces}
-    np.savez(file, allow_pickle=False, points=cloud.points, **fields, **faces)
 
 
 def write_bin(file: BinaryIO, cloud: Cloud) -> None:

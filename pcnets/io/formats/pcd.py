@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcnets._base import limits
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, library_parsing
 from pcnets.io import names, records, text
 from pcnets.io.cloud import Cloud, Columns
 
@@ -30,18 +30,22 @@ def read_pcd(path: Path, _: Columns) -> Cloud:
                 break
         else:
             raise UsageError("does not begin with a whole PCD header")
-        metadata = pypcd4.MetaData.parse_header(header)
+        with library_parsing():
+            metadata = pypcd4.MetaData.parse_header(header)
         if sum(metadata.count) > _MOST_COLUMNS:
             raise UsageError(f"claims {sum(metadata.count):,} values for each point")
         limits.POINTS.check(metadata.points, "by its header, it")
         if metadata.data == pypcd4.Encoding.ASCII:
-            fields = _from_text(lines, metadata.build_dtype())
+            with library_parsing():
+                stated = metadata.build_dtype()
+            fields = _from_text(lines, stated)
         else:
             if metadata.points > 100 * path.stat().st_size:  # More than LZF could have packed.
                 raise UsageError(f"is too short for the {metadata.points:,} points that it claims")
             old_version = re.compile(rb"^VERSION.*\n", re.MULTILINE)
             content: Any = io.BytesIO(old_version.sub(b"", path.read_bytes(), count=1))
-            table = pypcd4.PointCloud.from_fileobj(content).pc_data
+            with library_parsing():
+                table = pypcd4.PointCloud.from_fileobj(content).pc_data
             fields = {name: table[name] for name in table.dtype.names or ()}
     kept = {name: values for name, values in fields.items() if not name.startswith(_PADDING)}
     cloud = Cloud.from_fields(kept, header=metadata)
