@@ -47,21 +47,20 @@ def bare_epoch(data_dir: str, _: str, experiment: str) -> Work:
     pcnets.keep_freed_memory()
     import jax
 
-    from pcnets import config, data
+    from benchmarks.ours import stepper
+    from pcnets import config
     from pcnets.training.recipe import epoch_order
-    from pcnets.training.step import Learner
 
     loaded = config.load_experiment(experiment, {"data.dir": data_dir})
-    splits = data.load_training(loaded.data)
-    order, size = epoch_order(loaded, splits, 0), loaded.train.batch_size
-    batch = jax.device_put(data.training_batch(splits.train, order[0], size, loaded.data, [0]))
-    learner = Learner(loaded, loaded.build_model(splits.train.classes), 99 * len(order))
-    state = learner.initial_state(batch)
+    train = pcnets.load_data(loaded).train
+    order = epoch_order(loaded.task, loaded.train, train, 0)
+    batch = jax.device_put(train.training_batch(order[0], range(loaded.train.batch_size), [0]))
+    state, step = stepper(loaded, loaded.build_model(train.classes), batch)
 
     def steps() -> None:
         nonlocal state
         for number in range(len(order)):
-            state = learner.step(state, *learner.prepare([batch], np.int32(number)))[0]
+            state = step(state, number)
         jax.block_until_ready(state)
 
     return steps

@@ -17,12 +17,11 @@ def device() -> tuple[str, str]:
 def shapes(data_dir: str | None, count: int, points: int) -> np.ndarray:
     """Test shapes in the unit ball, in no particular point order. Further points are jittered."""
     from pcnets import data
-    from pcnets.data import transforms
 
-    settings = data.DataSettings(name="modelnet40" if data_dir else "shapes", dir=data_dir)
-    split, rng = data.load_test(settings), np.random.default_rng(0)
+    settings = data.ObjectSettings(name="modelnet40" if data_dir else "shapes", dir=data_dir)
+    split, rng = data.load_test(data.Shapes, settings), np.random.default_rng(0)
     items = rng.choice(len(split), count, replace=count > len(split))
-    batch = transforms.normalize(data.evaluation_batch(split, items, count, settings, 0), "ball")
+    batch = next(split.select(items).batches(count))
     clouds = np.stack(
         [np.resize(rng.permutation(each), (points, 3)) for each in np.asarray(batch.points)]
     )

@@ -37,31 +37,43 @@ def network(
 ) -> Work:
     """A forward pass, or the training loop's own step. Neither augments, as PyTorch's does not."""
     from pcnets import config, data
-    from pcnets.training.step import Learner
 
     if keep_memory:
         pcnets.keep_freed_memory()
     jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
     experiment = dataclasses.replace(config.load_experiment(name), augment=data.Augmentation())
-    learner = Learner(experiment, config.create_model(experiment), total_steps=1000)
-    batch = data.blank_batch(
-        experiment.data, len(clouds), data.DATASETS[experiment.data.name].num_classes or 0
-    )
+    outputs = range(data.DATASETS[experiment.data.name].num_classes or 0)
+    batch = experiment.empty_split([f"thing/{n}" for n in outputs]).blank_batch(len(clouds))
     labels = np.resize(np.arange(40, dtype=np.int32), batch.labels.shape)
-    batch = jax.device_put(batch._replace(points=clouds, labels=labels))
-    if batch.class_weights is not None:
-        batch = batch._replace(class_weights=batch.class_weights + 1)
-    state = learner.initial_state(batch)
+    batch, model = (
+        jax.device_put(batch._replace(points=clouds, labels=labels)),
+        config.create_model(experiment),
+    )
+    state, step = stepper(experiment, model, batch)
     if not train:
-        return _timed(plain, learner.model.apply, state.variables, batch.points)
+        return _timed(plain, model.apply, state.variables, batch.points)
 
-    def step() -> None:
+    def work() -> None:
         nonlocal state
         with _form(plain):
-            (prepared,) = learner.prepare([batch], np.int32(0))
-            state, _ = jax.block_until_ready(learner.step(state, prepared))
+            state = jax.block_until_ready(step(state, 0))
 
-    return step
+    return work
+
+
+def stepper(experiment: Any, model: Any, batch: Any) -> tuple[Any, Callable[[Any, int], Any]]:
+    """Returns a first state, and a function that takes the training loop's step on one batch."""
+    from pcnets.training.loop import build_trainer
+    from pcnets.training.own_code import OwnCode
+    from pcnets.training.step import Initializer, Preparer
+
+    preparer, seed = Preparer(model, experiment.augmentation, experiment.data.fit_into), np.int32(0)
+    trainer = build_trainer(experiment, model, 100_000, OwnCode())
+
+    def step(state: Any, number: int) -> Any:
+        return trainer.step(state, *preparer.inputs([batch], seed, np.int32(number)))[0]
+
+    return trainer.initial_state(Initializer(model).variables(batch, seed)), step
 
 
 def _timed(plain: bool, function: Callable[..., Any], *arguments: Any) -> Work:

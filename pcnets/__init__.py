@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from pcnets import layers, models, ops, plot
     from pcnets._base.allocator import keep_freed_memory
     from pcnets._base.errors import UsageError
-    from pcnets.config import create_model
+    from pcnets.config import create_model, load_data
     from pcnets.inference import Gallery, export, load, pack
     from pcnets.io import Cloud, read, write
     from pcnets.training import train
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Cloud",
@@ -21,6 +23,7 @@ __all__ = [
     "keep_freed_memory",
     "layers",
     "load",
+    "load_data",
     "models",
     "ops",
     "pack",
@@ -38,6 +41,7 @@ _HOMES = {
     "export": "inference",
     "keep_freed_memory": "_base.allocator",
     "load": "inference",
+    "load_data": "config",
     "pack": "inference",
     "read": "io",
     "train": "training",

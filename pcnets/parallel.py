@@ -19,12 +19,12 @@ def all_devices() -> AbstractContextManager[Any]:
 
 
 def padded_size(batch_size: int) -> int:
-    """The next size that the devices can share evenly. Filler clouds make up the difference."""
+    """Returns the next batch size that the devices can share evenly. The rest is padding."""
     return batch_size + -batch_size % jax.device_count()
 
 
 def own_rows(size: int) -> range:
-    """Those of a batch that this host's devices hold."""
+    """Returns the rows of a batch that this host's devices hold."""
     places = np.flatnonzero([each.process_index == jax.process_index() for each in _mesh().devices])
     per_device = size // jax.device_count()
     return range(places[0] * per_device, (places[-1] + 1) * per_device)
@@ -39,11 +39,12 @@ def shard[Tree](batch: Tree) -> Tree:
 
 
 def replicate[Tree](state: Tree) -> Tree:
+    """Puts a copy on every device."""
     return jax.device_put(state, NamedSharding(_mesh(), PartitionSpec()))
 
 
 def collect[Tree](results: Tree) -> Tree:
-    """Every host's rows, on each host."""
+    """Returns every host's rows as NumPy arrays, on each host."""
     return jax.device_get(results if jax.process_count() == 1 else replicate(results))
 
 

@@ -44,7 +44,7 @@ def test_operators_on_sharded_batches_without_a_current_mesh(axis_type):
 
 
 @pytest.mark.parametrize("train", [True, False])
-def test_fused_layers_agree_when_one_device_holds_only_filler(train):
+def test_fused_layers_agree_when_one_device_holds_only_padding(train):
     layer = LAYERS["three_layers"]
     variables = variables_for(layer)
     with ops.pure():
@@ -81,7 +81,7 @@ def test_training_gradients_in_a_users_own_mesh(style):
             assert_close(*jax.device_get([fused, jax.jit(gradients)(*arguments)]), 3e-4)
 
 
-def test_kd_layers_agree_when_one_device_holds_only_filler():
+def test_kd_layers_agree_when_one_device_holds_only_padding():
     layer, arguments = test_kd.LAYERS["leaves"], test_kd.inputs(64)
     variables = test_kd.variables_for(layer)
     with ops.pure():
@@ -95,7 +95,7 @@ def test_kd_layers_agree_when_one_device_holds_only_filler():
 
 
 def test_a_run_matches_one_device(tmp_path):
-    """Batches of five or six are filled up to eight, which leaves the last device only filler."""
+    """Batches of five or six are filled up to eight, which leaves the last device only padding."""
     data, settings = (
         class_folders(tmp_path / "data"),
         TINY | {"train.batch_size": 6, "train.epochs": 1},

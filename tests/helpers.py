@@ -8,10 +8,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from pcnets import Cloud, config, data
-from pcnets.data import Shapes
-from pcnets.data.preprocessing import preprocess
-from pcnets.training.step import Learner
+from pcnets import Cloud, data
+from pcnets.data.objects.shape import preprocess
+from pcnets.training.loop import build_trainer
+from pcnets.training.own_code import OwnCode
+from pcnets.training.step import Initializer, Preparer
 
 ROOT = Path(__file__).parents[1]
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
@@ -39,12 +40,18 @@ def class_folders(root, counts=None, classes=("flat", "long", "round"), seed=0):
     return root
 
 
-def labelled_shapes(labels, classes, sublabels=None, point_labels=None):
+def labelled_shapes(labels, classes, point_labels=None, kind=data.Shapes, **fields):
     """Shapes of four points on a line."""
     cloud = Cloud(on_x_axis(0, 1, 2, 3))
     point_labels = [None] * len(labels) if point_labels is None else np.array(point_labels)
-    items = [preprocess(cloud, "z", each)[0] for each in point_labels]
-    return Shapes(items, np.array(labels), sublabels, tuple(classes), "", list(map(str, labels)))
+    return kind(
+        settings=data.ObjectSettings(name="custom"),
+        classes=tuple(classes),
+        items=[preprocess(cloud, "z", each)[0] for each in point_labels],
+        names=list(map(str, labels)),
+        labels=np.array(labels),
+        **fields,
+    )
 
 
 def shaken(variables, seed=0):
@@ -77,10 +84,16 @@ def assert_close(actual, expected, tolerance=1e-4):
 
 def traced_step(experiment, batch_size, classes):
     """A whole training step, geometry included, ready to be lowered."""
-    learner = Learner(experiment, config.create_model(experiment, num_classes=classes), 10)
-    batch = data.blank_batch(experiment.data, batch_size, classes)
-    step = jax.jit(lambda state, batch: learner.step(state, *learner.prepare([batch], 0)))
-    return step.trace(jax.eval_shape(learner.initial_state, batch), batch)
+    names = [f"thing/{number}" for number in range(classes)]
+    model, batch = (
+        experiment.build_model(names),
+        experiment.empty_split(names).blank_batch(batch_size),
+    )
+    preparer = Preparer(model, experiment.augmentation, experiment.data.fit_into)
+    trainer = build_trainer(experiment, model, 10, OwnCode())
+    step = jax.jit(lambda state, batch: trainer.step(state, *preparer.inputs([batch], 0, 0)))
+    variables = jax.eval_shape(Initializer(model).variables, batch, 0)
+    return step.trace(jax.eval_shape(trainer.initial_state, variables), batch)
 
 
 def run_python(*arguments, **environment):

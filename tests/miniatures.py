@@ -7,6 +7,7 @@ import pcnets
 from tests import surveys
 from tests.data.test_mnist_and_shrec import by_synset, write_mnist, write_shrec
 from tests.data.test_parts import part_folder
+from tests.data.test_targets import box_folder
 from tests.helpers import class_folders, random_clouds
 
 COUNTS = {"train": 2, "test": 2}
@@ -31,6 +32,8 @@ def write(dataset, root):
         case "scans":
             for seed in range(2):
                 pcnets.write(root / f"{seed}.laz", surveys.survey(seed, side=20))
+        case "targets":
+            box_folder(root, 5)
         case _:
             class_folders(root, COUNTS, ("bed", "chair"))
     return root

@@ -53,7 +53,7 @@ def test_bfloat16_learns_as_float32_does(tmp_path):
 
 def test_preparing_many_steps_at_once_changes_nothing(tmp_path, monkeypatch):
     def losses(steps):
-        monkeypatch.setattr(loop, "steps_at_once", lambda _: steps)
+        monkeypatch.setattr(loop, "steps_at_once", lambda *_: steps)
         settings = TINY | {"train.epochs": 2}
         run = pcnets.train(
             data_dir=tmp_path / "data", workdir=tmp_path / str(steps), settings=settings

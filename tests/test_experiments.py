@@ -39,7 +39,7 @@ def in_miniature(tmp_path, monkeypatch):
 def test_every_experiment_takes_a_step(in_miniature, name):
     run = pcnets.train(name)
     assert math.isfinite(run.history[0]["train_loss"])
-    assert 0 <= run.results[config.load_experiment(name).task.headline] <= 1
+    assert -math.inf < run.results[config.load_experiment(name).task.headline] <= 1
 
 
 @pytest.mark.parametrize(("name", "rows"), [("density", [4, 4]), ("kdnet", [1, 3, 3, 3])])

@@ -17,12 +17,12 @@ TOO_MANY = limits.POINTS.most + 1
 CAPPED = """
 import resource, sys
 import pcnets
-from pcnets.data import DataSettings, load_training
+from pcnets.data import ObjectSettings, Shapes, load_splits
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 for name in sys.argv[1:]:
     try:
-        pcnets.read(name) if "." in name[-4:] else load_training(DataSettings(name="custom", dir=name))
+        pcnets.read(name) if "." in name[-4:] else load_splits(Shapes, ObjectSettings(name="custom", dir=name))
     except pcnets.UsageError as error:
         print(repr(error))
 """  # noqa: E501

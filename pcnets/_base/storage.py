@@ -18,7 +18,7 @@ from pcnets._base.errors import UsageError, first_line
 
 
 def cache_dir(kind: str) -> Path:
-    """The folder for one kind of cached thing, private because some of it is compiled code."""
+    """Returns the folder of one kind of cache. It is private, because some of it is code."""
     root = os.environ.get("PCNETS_CACHE") or platformdirs.user_cache_dir("pcnets")
     folder = Path(root).expanduser().absolute() / kind
     try:
@@ -29,7 +29,7 @@ def cache_dir(kind: str) -> Path:
 
 
 def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
-    """A cache entry, which `build` fills once however many processes ask at the same time."""
+    """Returns a cache entry, which `build` fills once however many processes ask at a time."""
     folder = cache_dir(kind) / key
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
@@ -41,7 +41,7 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
 
 
 def cached_json(kind: str, key: str, compute: Callable[[], Any]) -> Any:
-    """Likewise for a small value."""
+    """Returns a small value from the cache, and computes it only if it is not there."""
     folder = cached_folder(kind, key, lambda new: write_json(new / "value.json", compute()))
     try:
         return json.loads((folder / "value.json").read_text())
@@ -51,7 +51,7 @@ def cached_json(kind: str, key: str, compute: Callable[[], Any]) -> Any:
 
 @contextlib.contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """An empty folder that is removed afterwards. The caller must hold a lock on its name."""
+    """Yields an empty folder, and removes it afterwards. The caller must lock its name."""
     shutil.rmtree(path, ignore_errors=True)  # Left by a process that was killed.
     path.mkdir()
     try:
@@ -61,23 +61,23 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 
 def damaged(folder: Path) -> UsageError:
-    """The error for a cache that cannot be read."""
+    """Returns the error for a cache that cannot be read."""
     return UsageError(f"the cache {folder} is damaged; delete it to have it rebuilt")
 
 
 def identity(path: Path) -> tuple[str, int, int, int]:
-    """For cache keys: changes whenever the file does, even if a tool restores its date."""
+    """Returns a cache key that changes whenever a file does, even if its date is restored."""
     status = path.stat()
     return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def digest(*values: object) -> str:
-    """A short key for values whose `repr` is the same in every process."""
+    """Returns a short hash of values whose `repr` is the same in every process."""
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
 def checksum(arrays: Iterable[Any], facts: Any) -> int:
-    """Shows damage to saved arrays and to the JSON beside them, which their formats would not."""
+    """Returns a CRC of arrays and the JSON beside them, whose formats would not show damage."""
     crc = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
     for array in arrays:
         crc = zlib.crc32(np.ascontiguousarray(array).data, crc)
@@ -85,14 +85,14 @@ def checksum(arrays: Iterable[Any], facts: Any) -> int:
 
 
 def content_digest(path: Path) -> str:
-    """A short key for a file's bytes."""
+    """Returns a short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 @contextlib.contextmanager
 def whole_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that replaces `path` in one step, so that no reader or crash sees a part of it.
+    """Yields a file that replaces `path` in one step, so that no reader or crash sees a part of it.
 
     Until then it lies beside `path`, or in the folder `scratch` on the same disk.
     """
@@ -108,13 +108,13 @@ def whole_file(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those of `whole_file` that a killed process left. The caller must hold the folder's lock."""
+    """Removes what a killed `whole_file` left. The caller must hold the folder's lock."""
     for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
         path.unlink(missing_ok=True)
 
 
 def free_path(out: str | os.PathLike[str], overwrite: bool, source: Path | None) -> Path:
-    """Where a user wants one new file that is made from `source`. Its folder then exists."""
+    """Checks that an output would replace neither its `source` nor a file, and makes its folder."""
     path = Path(out).expanduser()
     if path.is_dir():
         raise UsageError(f"--out is the file to write, and not a folder such as {path}")
@@ -132,17 +132,17 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, *values: Any) -> None:
-    """A line for each value."""
+    """Writes each value as a line of JSON."""
     write_whole(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 
 def read_json[Value](path: Path, kind: type[Value]) -> Value | None:
-    """The one value of `write_json`, if there is such a file."""
+    """Returns a JSON file's value, checked against a type, or None if there is no such file."""
     return _parsed(path.read_bytes(), kind, path) if path.exists() else None
 
 
 def read_json_lines[Value](path: Path, kind: type[Value]) -> list[Value]:
-    """Likewise for any number of them."""
+    """Returns the value on each line of a file, checked against a type."""
     lines = path.read_bytes().splitlines() if path.exists() else []
     return [_parsed(line, kind, path) for line in lines]
 
@@ -158,7 +158,7 @@ def _parsed[Value](content: bytes, kind: type[Value], path: Path) -> Value:
 
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """The error of a full disk does not say which."""
+    """Adds a path to system errors that have none, such as that of a full disk."""
     try:
         yield
     except OSError as error:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
+import pcnets
 from pcnets._base import limits
 from pcnets._base.errors import UsageError, suggestion
 from pcnets.cli.commands import COMMANDS
@@ -34,6 +35,9 @@ def _run(arguments: Sequence[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         print(_help([name] if named else list(COMMANDS)))
         return
+    if "--version" in arguments:
+        print(f"pcnets {pcnets.__version__}")
+        return
     command = COMMANDS[name]
     values = command.flag_values()
     try:
@@ -53,7 +57,7 @@ def _run(arguments: Sequence[str]) -> None:
 
 
 def _help(names: Sequence[str]) -> str:
-    lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...] [FILE ...]"]
+    lines = ["usage: pcnets [COMMAND] [--FLAG=VALUE ...] [FILE ...]", "       pcnets --version"]
     for name in names:
         lines += ["", f"{name}: {COMMANDS[name].run.__doc__}"]
         lines += [f"  --{flag:<13}{FLAGS[flag][2]}" for flag in COMMANDS[name].flag_names]

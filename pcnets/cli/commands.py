@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -34,7 +34,7 @@ def _train(given: flags.FlagValues, _: Sequence[str]) -> None:
 def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Scores a trained model on a test split."""
     process.set_up(distributed=given.distributed)
-    predictor = pcnets.load(given.model)
+    predictor = _model(given)
     metrics = predictor.evaluate(
         given.data_dir,
         votes=given.votes,
@@ -47,40 +47,44 @@ def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Classifies the FILEs or FOLDERs that follow, or writes them again with labels."""
-    from pcnets.inference.outputs import predict_files
-
-    def as_text(outcome: dict[str, Any]) -> str:
-        if "label" in outcome:
-            return "{file}\t{label}\t{confidence:.1%}".format(**outcome)
-        return "{file}\t{points:,} points\t{out}".format(**outcome)
+    from pcnets.inference.labelling import predict_files
 
     process.set_up()
-    predictor = pcnets.load(given.model)
-    reading = predictor.reading(given.category, given.up_axis, given.columns)
-    outcomes = predict_files(
-        predictor, files, reading, given.out, as_ply=given.ply, overwrite=given.overwrite
-    )
-    return _print_outcomes(outcomes, None if given.json else as_text)
+    failures = _Failures()
+    for outcome in predict_files(
+        _model(given),
+        files,
+        failures.add,
+        out=given.out,
+        category=given.category,
+        up_axis=given.up_axis,
+        columns=given.columns,
+        as_ply=given.ply,
+        overwrite=given.overwrite,
+    ):
+        print(json.dumps(outcome.values) if given.json else outcome.text, flush=True)
+    return failures.count
 
 
 def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Finds the shapes of a gallery that are most like the FILEs or FOLDERs that follow."""
-
-    def as_text(outcome: dict[str, Any]) -> str:
-        lines = ("  {similarity:.3f}\t{file}".format(**match) for match in outcome["matches"])
-        return "\n".join([outcome["file"], *lines])
-
     process.set_up()
-    predictor = pcnets.load(given.model)
-    gallery = pcnets.Gallery(predictor, given.gallery, up_axis=given.up_axis, columns=given.columns)
-    outcomes = gallery.search_files(files, given.top)
-    return _print_outcomes(outcomes, None if given.json else as_text) + len(gallery.problems)
+    options, failures = {"up_axis": given.up_axis, "columns": given.columns}, _Failures()
+    gallery = pcnets.Gallery(_model(given), given.gallery, **options)
+    for file, matches in gallery.search_files(files, given.top, failures.add):
+        if given.json:
+            rows = [{"file": str(path), "similarity": cosine} for path, cosine in matches]
+            print(json.dumps({"file": str(file), "matches": rows}), flush=True)
+        else:
+            lines = (f"  {cosine:.3f}\t{path}" for path, cosine in matches)
+            print(file, *lines, sep="\n", flush=True)
+    return failures.count + len(gallery.problems)
 
 
 def _export(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Writes a model as a serialised jax.export function, and prints its inputs and outputs."""
     batch_size = 1 if given.batch_size is None else given.batch_size
-    predictor = pcnets.load(given.model)
+    predictor = _model(given)
     print(
         json.dumps(
             pcnets.export(predictor, given.out, batch_size=batch_size, overwrite=given.overwrite)
@@ -91,7 +95,7 @@ def _export(given: flags.FlagValues, _: Sequence[str]) -> None:
 def _pack(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Writes a model in half precision, to share, and scores it as it is then."""
     process.set_up()
-    predictor = pcnets.load(given.model)
+    predictor = _model(given)
     results = pcnets.pack(predictor, given.out, given.data_dir, overwrite=given.overwrite)
     _print_metrics(results, given.json)
 
@@ -109,9 +113,10 @@ def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
 def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Shows the experiments, and the test scores of those that come with weights."""
     from pcnets import config
-    from pcnets.inference.model_file import shipped_results
+    from pcnets.inference.model_file import read_header
 
-    rows, results = [("Experiment", "Shipped weights", "")], shipped_results()
+    rows = [("Experiment", "Shipped weights", "")]
+    results = {name: read_header(path).results for name, path in config.shipped_models().items()}
     for name in config.shipped():
         experiment = config.load_experiment(name)
         metric = experiment.task.headline
@@ -127,46 +132,58 @@ COMMANDS = {
         _train, "experiment data_dir workdir epochs batch_size seed init_from set distributed json"
     ),
     "evaluate": Command(
-        _evaluate, "model! data_dir votes num_points rotated task distributed json"
+        _evaluate, "model! trust_code data_dir votes num_points rotated task distributed json"
     ),
     "predict": Command(
-        _predict, "model! out category up_axis columns ply overwrite json", takes_files=True
+        _predict,
+        "model! trust_code out category up_axis columns ply overwrite json",
+        takes_files=True,
     ),
-    "retrieve": Command(_retrieve, "model! gallery! top up_axis columns json", takes_files=True),
-    "export": Command(_export, "model! out! batch_size overwrite"),
-    "pack": Command(_pack, "model! out! data_dir overwrite json"),
+    "retrieve": Command(
+        _retrieve, "model! trust_code gallery! top up_axis columns json", takes_files=True
+    ),
+    "export": Command(_export, "model! trust_code out! batch_size overwrite"),
+    "pack": Command(_pack, "model! trust_code out! data_dir overwrite json"),
     "study": Command(_study, "name! data_dir workdir epochs set"),
     "list": Command(_list, ""),
 }
 
 
+class _Failures:
+    """Logs each bad file as it is found, and counts them."""
+
+    count = 0
+
+    def add(self, error: UsageError) -> None:
+        log.warning(f"pcnets: {error}")
+        self.count += 1
+
+
+def _model(given: flags.FlagValues) -> Any:
+    return pcnets.load(given.model, trust_code=given.trust_code)
+
+
 def _setting(assignment: str) -> tuple[str, Any]:
-    """Lists are written as in TOML. Anything else stays text, which the setting's type converts."""
+    """Parses `path=value`. Lists and tables are TOML, and other text takes its setting's type."""
     path, equals, value = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise UsageError(f"--set takes path=value, such as train.epochs=3, got {assignment}")
+    is_toml = value[:1] in ("[", "{", '"')
+    has_no_type = path.startswith("model.args.")
     try:
-        return path, tomllib.loads(f"it = {value}")["it"] if value[:1] in ("[", '"') else value
+        return path, tomllib.loads(f"it = {value}")["it"] if is_toml or has_no_type else value
     except tomllib.TOMLDecodeError:
-        raise UsageError(f"--set {path}: {value} is not valid TOML") from None
+        if is_toml:
+            raise UsageError(f"--set {path}: {value} is not valid TOML") from None
+        return path, value
 
 
 def _print_metrics(metrics: Mapping[str, float], as_json: bool) -> None:
+    from pcnets.tasks import format_metric
+
     if as_json:
         print(json.dumps(metrics))
         return
     width = max(16, *(len(name) + 2 for name in metrics))
     for name, value in metrics.items():
-        print(f"{name:<{width}}{value:{',' if isinstance(value, int) else '.2%'}}")
-
-
-def _print_outcomes(outcomes: Iterable[Any], as_text: Callable[[Any], str] | None) -> int:
-    """Results go to standard output as they come. Returns the number of errors among them."""
-    failures = 0
-    for outcome in outcomes:
-        if isinstance(outcome, UsageError):
-            log.warning(f"pcnets: {outcome}")
-            failures += 1
-        else:
-            print(as_text(outcome) if as_text else json.dumps(outcome), flush=True)
-    return failures
+        print(f"{name:<{width}}{format_metric(name, value, decimals=2)}")

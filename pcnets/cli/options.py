@@ -19,6 +19,7 @@ FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
     "init_from": (flags.DEFINE_string, None, "A model to take the first weights from."),
     "set": (flags.DEFINE_multi_string, [], "Any setting, as path=value. May be repeated."),
     "model": (flags.DEFINE_string, None, "A name from `list`, a finished run, or a model's file."),
+    "trust_code": (flags.DEFINE_bool, False, "Runs the code that comes with the model or run."),
     "votes": (flags.DEFINE_integer, None, "How many passes to average."),
     "num_points": (flags.DEFINE_integer, None, "Thins each cloud to this many points."),
     "rotated": (flags.DEFINE_bool, None, "Gives each shape a fixed random orientation."),
@@ -41,7 +42,7 @@ class Command(NamedTuple):
     """What a command does, and what it takes.
 
     Attributes:
-        run: Given the flags and the files, returns how many failed. Its docstring is its help.
+        run: Takes the flags and the files, and returns how many failed. Its docstring is its help.
         usage: The names of its flags. One that is required ends in `!`.
         takes_files: Whether files follow them.
     """
@@ -59,7 +60,7 @@ class Command(NamedTuple):
         return [name[:-1] for name in self.usage.split() if name.endswith("!")]
 
     def flag_values(self) -> flags.FlagValues:
-        """A fresh set of flags, apart from absl's global ones."""
+        """Returns a fresh set of flags, apart from absl's global ones."""
         values = flags.FlagValues()
         for name in self.flag_names:
             define, default, help_text = FLAGS[name]

@@ -6,13 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
-
 from pcnets._base.errors import UsageError, suggestion
-from pcnets.config.schema import PATH_SETTINGS, Experiment, flattened, overridden
-from pcnets.data import DATASETS
-from pcnets.data.scans.scales import LARGEST_CROP
-from pcnets.models import Sizes
+from pcnets.config import code
+from pcnets.config.experiment import CODE_SETTINGS, PATH_SETTINGS, Experiment
+from pcnets.config.schema import flattened, overridden
 
 type ExperimentLike = str | os.PathLike[str] | Experiment
 
@@ -20,7 +17,7 @@ CONFIG_FILE = "config.toml"  # A run's own experiment, in its folder.
 
 
 def shipped() -> dict[str, Path]:
-    """The experiments that come with pcnets, by name."""
+    """Returns the experiments that come with pcnets, by name."""
     here = Path(__file__).parent
     in_wheel, in_checkout = here / "experiments", here.parents[1] / "experiments"
     folder = in_wheel if in_wheel.is_dir() else in_checkout
@@ -28,7 +25,7 @@ def shipped() -> dict[str, Path]:
 
 
 def shipped_models() -> dict[str, Path]:
-    """The trained models that come with pcnets, each by the name of its experiment."""
+    """Returns the trained models that come with pcnets, each by the name of its experiment."""
     folder = Path(__file__).parents[1] / "weights"
     return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
 
@@ -36,29 +33,20 @@ def shipped_models() -> dict[str, Path]:
 def load_experiment(
     experiment: ExperimentLike, settings: Mapping[str, Any] | None = None
 ) -> Experiment:
-    """Reads an experiment by name or file, with `settings` such as `{"train.epochs": 3}` on top."""
+    """Reads an experiment. It runs none of the code that the experiment names.
+
+    Args:
+        experiment: A name from `pcnets list`, a TOML file, or an `Experiment` to change.
+        settings: Changes by dotted path, such as `{"train.epochs": 3}`.
+
+    Raises:
+        UsageError: For an unknown experiment, or settings that are invalid or do not fit together.
+    """
     changes = _with_absolute_paths(flattened(settings or {}), Path.cwd())
     if isinstance(experiment, Experiment):
         return experiment.changed(changes)
     in_file = _read(_locate(os.fspath(experiment), Path.cwd()), ())
     return Experiment.from_settings(overridden(in_file, changes))
-
-
-def create_model(
-    experiment: ExperimentLike,
-    *,
-    num_classes: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-) -> nn.Module:
-    """An experiment's network, as a Linen module. By default it has its data set's classes."""
-    loaded = load_experiment(experiment, settings)
-    dataset = DATASETS[loaded.data.name]
-    if num_classes is None:
-        num_classes = dataset.num_classes or len(getattr(loaded.data, "classes", ()))
-    if num_classes < 1:
-        raise UsageError(f"give num_classes, since those of {loaded.name} depend on your data")
-    points = loaded.data.num_points or LARGEST_CROP
-    return loaded.model.build(Sizes(num_classes, dataset.num_categories, points))
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -89,11 +77,19 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def absolute(path: str | os.PathLike[str]) -> str:
+        return str((folder / Path(path).expanduser()).resolve())
+
     paths = {key: settings.get(key) for key in PATH_SETTINGS}
     if paths["train.init_from"] in list(shipped_models()):
         del paths["train.init_from"]
-    return settings | {
-        key: str((folder / Path(path).expanduser()).resolve())
-        for key, path in paths.items()
-        if isinstance(path, str | os.PathLike)
-    }
+    files = {key: code.file_of(settings.get(key)) for key in CODE_SETTINGS}
+    return (
+        settings
+        | {
+            key: absolute(path)
+            for key, path in paths.items()
+            if isinstance(path, str | os.PathLike)
+        }
+        | {key: code.moved(settings[key], absolute(file)) for key, file in files.items() if file}
+    )

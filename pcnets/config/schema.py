@@ -1,139 +1,70 @@
-"""An experiment as frozen dataclasses, and its way to and from plain tables."""
+"""Converts between values by dotted path, such as `train.epochs`, and an experiment's sections."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
-import flax.linen as nn
 import pydantic
-import tomli_w
+from flax import traverse_util
 
 from pcnets._base.errors import UsageError, listed, suggestion
-from pcnets._base.settings import Amount, AtLeastTwo, Count, Fraction, PointCount, Positive, section
-from pcnets.data import DATA_KINDS, DATASETS, AnyDataSettings, Augmentation, Parts
-from pcnets.models import MODELS, ModelSettings, Sizes
-from pcnets.tasks import TASKS, Classification, Task
+from pcnets._base.settings import CODE_HINT, OWN, is_reference
+from pcnets.config.own_model import ModelFunctionSettings, ModuleSettings
+from pcnets.config.sections import EvaluateSettings, TrainSettings
+from pcnets.data import DATASETS, Augmentation, ObjectSettings, ScanSettings
+from pcnets.models import MODELS
+from pcnets.tasks import TASKS, Classification
 
-PATH_SETTINGS = "data.dir", "train.init_from"
-
-_LABELS = {"name", "description"}
-# The sections whose `name` decides which other settings they have.
-_KINDS: dict[str, Mapping[str, Any]] = {"model": MODELS, "data": DATA_KINDS, "task": TASKS}
-_DEFAULT_KINDS = {"task": Classification.name}
-_TABLES = ("data.classes",)  # Settings whose own keys are the user's.
-
-
-@section
-class TrainSettings:
-    """The `[train]` section: AdamW with a cosine schedule."""
-
-    epochs: Count | None = None
-    min_epoch_steps: Count = 1
-    batch_size: AtLeastTwo = 32  # Batch norm needs two clouds.
-    num_points: PointCount | None = None
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
-    learning_rate: Positive = 1e-3
-    final_learning_rate: Amount = 0.0
-    warmup: Fraction = 0.0
-    weight_decay: Amount = 0.05
-    max_gradient_norm: Positive = 1.0
-    precision: Literal["float32", "bfloat16"] = "float32"
-    init_from: str | None = None
-    checkpoint_minutes: Amount = 3.0
+_LABELS = "name", "description"
+_TABLES = "data.classes", "model.args"  # Settings whose keys the user chooses.
+_FIXED_SECTIONS = {"augment": Augmentation, "train": TrainSettings, "evaluate": EvaluateSettings}
+_DATA_SECTIONS = {task.kind.labelled_with: task.kind.settings_type for task in TASKS.values()}
+_BUILT_IN = {
+    *MODELS.values(),
+    *TASKS.values(),
+    *_FIXED_SECTIONS.values(),
+    *(ModelFunctionSettings, ModuleSettings, ObjectSettings, ScanSettings),
+}
 
 
-@section
-class EvaluateSettings:
-    """The `[evaluate]` section."""
+def parse(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns an experiment's fields, or raises one `UsageError` that lists every mistake."""
+    classes, settings = _section_classes(settings), _with_tables(settings)
+    known = {*_LABELS, *(f"{part}.{key}" for part in classes for key in keys(classes[part]))}
+    if unknown := [_unknown(path, known) for path in settings if path not in known]:
+        raise UsageError("\n".join(unknown))
+    fields: dict[str, Any] = {key: str(settings.get(key, "")) for key in _LABELS}
+    problems = []
+    for part, cls in classes.items():
+        paths = {key: f"{part}.{key}" for key in keys(cls)}
+        try:
+            fields[part] = cls(**{key: settings[p] for key, p in paths.items() if p in settings})
+        except pydantic.ValidationError as error:
+            problems += [_problem(part, problem) for problem in error.errors()]
+    if problems:
+        raise UsageError(f"invalid settings:{listed(problems)}")
+    return fields
 
-    votes: Count = 1
-    rotated: bool = False
 
-
-@section
-class Experiment:
-    """Everything that decides a run's result."""
-
-    name: str
-    description: str = ""
-    model: ModelSettings
-    data: AnyDataSettings
-    augment: Augmentation = Augmentation()
-    task: Task = Classification()
-    train: TrainSettings
-    evaluate: EvaluateSettings = EvaluateSettings()
-
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Experiment:
-        """Builds one from values by dotted path. Text is converted to each setting's type."""
-        classes, settings = _section_classes(settings), _with_tables(settings)
-        known = _LABELS | {f"{part}.{key}" for part in classes for key in _keys(classes[part])}
-        if unknown := [_unknown(path, known) for path in settings if path not in known]:
-            raise UsageError("\n".join(unknown))
-        fields: dict[str, Any] = {key: str(settings.get(key, "")) for key in _LABELS}
-        problems = []
-        for part, schema in classes.items():
-            given = {
-                key: settings[path]
-                for key in _keys(schema)
-                if (path := f"{part}.{key}") in settings
-            }
-            try:
-                fields[part] = schema(**given)
-            except pydantic.ValidationError as error:
-                problems += [_problem(part, problem) for problem in error.errors()]
-        if problems:
-            raise UsageError(f"invalid settings:{listed(problems)}")
-        return _checked_to_fit(cls(**fields))
-
-    @property
-    def axes(self) -> int:
-        """How many coordinates a point has."""
-        return DATASETS[self.data.name].axes
-
-    @property
-    def augmentation(self) -> Augmentation:
-        """`augment`, with the rotation that `data.orientation` asks for unless it has its own."""
-        if self.augment.rotation != "none" or self.data.orientation == "aligned":
-            return self.augment
-        return dataclasses.replace(self.augment, rotation=self.data.orientation)
-
-    @property
-    def data_in_training(self) -> AnyDataSettings:
-        """`data`, with the smaller clouds that `train.num_points` asks for."""
-        fewer, full = self.train.num_points, self.data.num_points
-        is_fewer = fewer and full and fewer < full
-        return dataclasses.replace(self.data, num_points=fewer) if is_fewer else self.data
-
-    def build_model(self, classes: Sequence[str]) -> nn.Module:
-        """The network whose outputs have these names."""
-        categories = len(Parts(classes).categories) if self.task.labels == "parts" else 0
-        return self.model.build(Sizes(len(classes), categories, self.data.num_points or 0))
-
-    def settings(self) -> dict[str, Any]:
-        """Every value that is set, by dotted path."""
-        return flattened(self._table())
-
-    def changed(self, settings: Mapping[str, Any]) -> Experiment:
-        """A copy with other values, given by dotted path."""
-        return self.from_settings(overridden(self.settings(), settings))
-
-    def without_paths(self) -> Experiment:
-        """A copy that tells nothing of this machine."""
-        return self.changed(dict.fromkeys(PATH_SETTINGS))
-
-    def to_toml(self) -> str:
-        return tomli_w.dumps(self._table())
-
-    def _table(self) -> dict[str, Any]:
-        def without_none(items: list[tuple[str, Any]]) -> dict[str, Any]:  # TOML has no null.
-            return {key: value for key, value in items if value is not None}
-
-        return dataclasses.asdict(self, dict_factory=without_none)
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Applies changes to settings. A section of another kind drops the old kind's own settings."""
+    try:
+        old, new = _section_classes(base), _section_classes({**base, **changes})
+    except (
+        UsageError
+    ):  # A name is missing or unknown. Unless a later change mends it, `parse` says.
+        return {**base, **changes}
+    dropped = {
+        f"{part}.{key}" for part in old for key in set(keys(old[part])) - set(keys(new[part]))
+    }
+    if old["task"] is not new["task"] and not is_reference(base.get("task.loss")):
+        dropped.add("task.loss")  # The names of losses belong to one task.
+    kept = {key: value for key, value in base.items() if _setting_of(key) not in dropped}
+    return {**kept, **changes}
 
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as values by dotted path."""
+    """Returns nested tables as values by dotted path."""
     values = {}
     for key, value in table.items():
         nested = isinstance(value, Mapping)
@@ -141,65 +72,63 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return values
 
 
-def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings with changes. Another kind of section sheds the old kind's own settings."""
-    settings = {**base, **changes}
-    for part, kinds in _KINDS.items():
-        old, new = (
-            kinds.get(str(each.get(f"{part}.name", _DEFAULT_KINDS.get(part))))
-            for each in (base, settings)
-        )
-        for key in _keys(old) - _keys(new) if old and new else ():
-            if f"{part}.{key}" not in changes:
-                settings.pop(f"{part}.{key}", None)
-    return settings
+def built_in(section: object) -> type:
+    """Returns the built-in class of a section, which may be an instance of a user's subclass."""
+    for cls in type(section).__mro__:
+        if cls in _BUILT_IN:
+            return cls
+    raise UsageError(f"{type(section).__name__} must be a subclass of a built-in section")
+
+
+def table_of(section: Any) -> dict[str, Any]:
+    """Returns the built-in settings of a section, without those that are None: TOML has no null."""
+    cls = built_in(section)
+    table = {key: getattr(section, key) for key in keys(cls)}
+    if cls in TASKS.values():
+        table["name"] = cls.name
+    return {key: value for key, value in table.items() if value is not None}
+
+
+def keys(cls: Any) -> list[str]:
+    """Returns the names of a section's settings."""
+    return [field.name for field in dataclasses.fields(cls)]
+
+
+def _section_classes(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns each section's class, which for the model, the data and the task follows its name."""
+
+    def chosen(part: str, known: Mapping[str, Any], own: Any, default: str | None = None) -> Any:
+        name = settings.get(f"{part}.name", default)
+        if own and is_reference(name):
+            return own
+        if str(name) not in known:
+            problem = "is missing" if name is None else f"{name!r} is unknown"
+            hint = suggestion(str(name), known.keys() - {OWN}) + (f" {CODE_HINT}" if own else "")
+            raise UsageError(f"{part}.name {problem}. {hint}")
+        return known[str(name)]
+
+    model = chosen("model", {**MODELS, OWN: ModuleSettings}, ModelFunctionSettings)
+    task = chosen("task", TASKS, None, Classification.name)
+    by_dataset = {name: _DATA_SECTIONS[dataset.labels] for name, dataset in DATASETS.items()}
+    data = chosen("data", by_dataset, task.kind.settings_type)
+    return {"model": model, "data": data, "task": task, **_FIXED_SECTIONS}
+
+
+def _setting_of(path: str) -> str:
+    """Returns the setting that a path belongs to, which for a key of a table is the table."""
+    return next((table for table in _TABLES if path.startswith(f"{table}.")), path)
 
 
 def _with_tables(settings: Mapping[str, Any]) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for path, value in settings.items():
-        if table := next((table for table in _TABLES if path.startswith(f"{table}.")), None):
-            folded.setdefault(table, {})[path.removeprefix(f"{table}.")] = value
-        else:
+        if (table := _setting_of(path)) == path:
             folded[path] = value
+        else:
+            folded.setdefault(table, {})[path.removeprefix(f"{table}.")] = value
+    if isinstance(folded.get("model.args"), Mapping):  # Unlike class names, arguments may nest.
+        folded["model.args"] = traverse_util.unflatten_dict(folded["model.args"], sep=".")
     return folded
-
-
-def _checked_to_fit(experiment: Any) -> Experiment:
-    model, data, task = experiment.model, experiment.data, experiment.task
-    labels = DATASETS[data.name].labels
-    if task.labels != labels:
-        fitting = " or ".join(name for name, kind in TASKS.items() if kind.labels == labels)
-        raise UsageError(f"for the data {data.name}, task.name must be {fitting}, not {task.name}")
-    if model.per_point not in (None, labels != "shapes"):
-        fitting = ", ".join(
-            n for n, kind in MODELS.items() if kind.per_point == (labels != "shapes")
-        )
-        raise UsageError(f"for {task.name}, model.name must be one of {fitting}, not {model.name}")
-    if (model.name == "scene") != (labels == "points") and model.per_point:
-        raise UsageError("the model scene is for scans, and the part_* models for parts")
-    if getattr(model, "pool_rotations", False) and data.normals:
-        raise UsageError("model.pool_rotations cannot turn normals: data.normals must be false")
-    if experiment.evaluate.rotated and labels == "points":
-        raise UsageError("scans are scored as they stand: evaluate.rotated must be false")
-    if experiment.train.num_points and labels == "points":
-        raise UsageError("a scan's crops have one size: set data.num_points, not train.num_points")
-    return experiment
-
-
-def _section_classes(settings: Mapping[str, Any]) -> dict[str, Any]:
-    classes = {f.name: f.type for f in dataclasses.fields(Experiment) if f.type is not str}
-    for part, kinds in _KINDS.items():
-        name = settings.get(f"{part}.name", _DEFAULT_KINDS.get(part))
-        if str(name) not in kinds:
-            problem = "is missing" if name is None else f"{name!r} is unknown"
-            raise UsageError(f"{part}.name {problem}. {suggestion(str(name), kinds)}")
-        classes[part] = kinds[str(name)]
-    return classes
-
-
-def _keys(schema: Any) -> set[str]:
-    return {field.name for field in dataclasses.fields(schema)}
 
 
 def _unknown(path: str, known: set[str]) -> str:

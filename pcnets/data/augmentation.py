@@ -33,21 +33,21 @@ class Augmentation:
     def __call__(
         self, batch: Batch, key: PRNGKeyArray, normalization: Normalization = "none"
     ) -> Batch:
-        """Also normalises, after the rotation, as for a cloud that came in that orientation."""
+        """Returns the augmented batch, normalised after its rotation as a rotated input is."""
         size, _, axes = batch.points.shape
-        turning, scaling, shifting, jittering, dropping = jax.random.split(key, 5)
+        rotating, scaling, shifting, jittering, dropping = jax.random.split(key, 5)
         if self.rotation != "none":
             upright = self.rotation == "upright"
-            batch = rotate(batch, random_rotations(turning, size, axes, upright=upright))
+            batch = rotate(batch, random_rotations(rotating, size, axes, upright=upright))
         shape = size, axes if self.scale_per_axis else 1
         factors = jax.random.uniform(scaling, shape, jnp.float32, *self.scale)
-        mirroring, blanking = jax.random.split(jax.random.fold_in(key, 5))
+        mirroring, zeroing = jax.random.split(jax.random.fold_in(key, 5))
         if self.mirror:
             signs = jax.random.rademacher(mirroring, (size, 1), jnp.float32)
             factors *= jnp.where(jnp.arange(axes) == 0, signs, 1)
         if self.feature_dropout and batch.features is not None:
             # The last is the one that geometry gives: a height, or a size.
-            kept = jax.random.uniform(blanking, (size, 1, 1)) >= self.feature_dropout
+            kept = jax.random.uniform(zeroing, (size, 1, 1)) >= self.feature_dropout
             is_last = jnp.arange(batch.features.shape[2]) == batch.features.shape[2] - 1
             batch = batch._replace(features=jnp.where(kept | is_last, batch.features, 0))
         if self.refit:

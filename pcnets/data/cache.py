@@ -18,12 +18,12 @@ class Entry(NamedTuple):
     """One item. Its arrays and `labels` make the split's fingerprint, and `not_finite` does not."""
 
     arrays: Sequence[np.ndarray]
-    labels: Sequence[str]
+    labels: Any  # As JSON.
     not_finite: int
 
 
 class Cached(NamedTuple):
-    """A split, and the files that could not be made part of it."""
+    """A split, and the errors of the files that could not be read."""
 
     names: list[str]
     entries: list[Entry]
@@ -35,9 +35,9 @@ type Prepare = Callable[[list[str]], Iterable[tuple[str, Entry]]]
 
 
 def cached(key: object, prepare: Prepare, *, keep_problems: bool) -> Cached:
-    """The split under `key`. If it is new, `prepare` gives it, and fills a list with problems.
+    """Returns the split under `key`. If it is new, `prepare` yields it and lists the bad files.
 
-    A problem may pass, as a lack of memory does, so such a split is only kept on request.
+    A problem such as a lack of memory may pass, so a split with any is kept only on request.
     """
     name = storage.digest(FORMAT, key)
     folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare))

@@ -9,14 +9,15 @@ type Order = list[Int[np.ndarray, " b"]]
 
 
 def shuffled(count: int, batch_size: int, seed: Sequence[int]) -> Order:
-    """Every item once, in batches of nearly equal size, since a tiny one skews batch norm."""
+    """Returns every item once, in random order and in batches of nearly equal size."""
+    # A tiny last batch would skew batch norm.
     return np.array_split(np.random.default_rng(seed).permutation(count), -(-count // batch_size))
 
 
 def class_balanced(
     labels: Int[np.ndarray, " items"], batch_size: int, per_class: int, seed: Sequence[int]
 ) -> Order:
-    """About an epoch of batches, each with equally many items from each of its classes.
+    """Returns about an epoch of batches, each with equally many items from each of its classes.
 
     Classes are drawn by their frequency. Where there are too few, each gives more items, and a
     class with too few items repeats them.

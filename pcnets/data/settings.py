@@ -1,12 +1,12 @@
-"""The `[data]` section, whose `name` decides which other settings it has."""
+"""The `[data]` section. The kind of data decides which settings it has."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, override
 
 import pydantic
 
-from pcnets._base.settings import Fraction, PointCount, Positive, UserTable, one_of, section
-from pcnets.data.datasets import DATASETS
-from pcnets.data.source import Axis
+from pcnets._base.settings import Fraction, Names, PointCount, Positive, UserTable, one_of, section
+from pcnets.data.coordinates import Axis
+from pcnets.data.sources.catalog import DATASETS
 
 type Normalization = Literal["ball", "cube", "none"]
 type Orientation = Literal["aligned", "upright", "any"]
@@ -14,16 +14,12 @@ type Ids = Annotated[
     tuple[int, ...],
     pydantic.BeforeValidator(lambda ids: ids if isinstance(ids, list | tuple) else [ids]),
 ]
-type Names = Annotated[
-    tuple[str, ...],
-    pydantic.BeforeValidator(
-        lambda names: [n.strip() for n in names.split(",")] if isinstance(names, str) else names
-    ),
-]
 
 
 @section
-class _Common:
+class DataSettings:
+    """The settings of every kind of data."""
+
     name: Annotated[str, one_of(DATASETS)]
     dir: str | None = None
     columns: Names | None = None
@@ -34,21 +30,40 @@ class _Common:
     skip_bad_files: bool = False
     feature_means: tuple[float, ...] | None = None
     feature_scales: tuple[Positive, ...] | None = None
+    num_points: PointCount | None = None
+
+    # Whether a network sees crops of a fixed size, which cannot be thinned or rotated to score.
+    is_cropped: ClassVar[bool] = False
+
+    @property
+    def axes(self) -> int:
+        """How many coordinates a point has."""
+        return DATASETS[self.name].axes if self.name in DATASETS else 3
+
+    @property
+    def fit_into(self) -> Normalization:
+        """The shape that each cloud is scaled to fit."""
+        return "none"
 
 
 @section
-class DataSettings(_Common):
-    """For objects, which a network sees whole."""
+class ObjectSettings(DataSettings):
+    """The settings of objects, which a network sees whole."""
 
-    num_points: PointCount = 1024
+    num_points: PointCount = 1024  # pyright: ignore[reportIncompatibleVariableOverride]
     normals: bool = False
     normalization: Normalization = "ball"
     keep_size: bool = False
 
+    @property
+    @override
+    def fit_into(self) -> Normalization:
+        return self.normalization
+
 
 @section
-class ScanSettings(_Common):
-    """For scans of any size, which a network sees in crops. What is None is derived from them."""
+class ScanSettings(DataSettings):
+    """The settings of scans, which a network sees in crops. Those that are None are derived."""
 
     label_field: str | None = None
     ignore: Ids = ()
@@ -61,7 +76,7 @@ class ScanSettings(_Common):
     num_points: Annotated[PointCount, pydantic.Field(ge=16)] | None = None
     spacing: Positive | None = None
 
-    normalization: ClassVar[Normalization] = "none"
+    is_cropped: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         ids = [*self.ignore, *(each for ids in self.classes.values() for each in ids)]
@@ -71,11 +86,3 @@ class ScanSettings(_Common):
         vars(self)["classes"] = UserTable(first_ids)  # The order of a model's outputs.
         if empty := [name for name, ids in self.classes.items() if not ids]:
             raise ValueError(f"the class {empty[0]} has no ids")
-
-
-type AnyDataSettings = DataSettings | ScanSettings
-
-DATA_KINDS = {
-    name: ScanSettings if dataset.labels == "points" else DataSettings
-    for name, dataset in DATASETS.items()
-}

@@ -23,14 +23,14 @@ def normalize(batch: Batch, into: Normalization) -> Batch:
 
 
 def rotate(batch: Batch, rotations: Float[AnyArray, "b d d"]) -> Batch:
-    """Turns each cloud, and its normals, by a matrix for column vectors."""
+    """Rotates each cloud, and its normals, by a matrix for column vectors."""
 
-    def turned(vectors: Array) -> Array:
+    def rotated(vectors: Array) -> Array:
         # A sum of products, which is quicker than so narrow a matmul and never rounded to TF32.
         axes = range(vectors.shape[-1])
         return sum(vectors[..., i, None] * rotations[:, None, :, i] for i in axes)  # pyright: ignore[reportReturnType]
 
-    points, normals = jax.tree.map(turned, (batch.points, batch.normals))
+    points, normals = jax.tree.map(rotated, (batch.points, batch.normals))
     return batch._replace(points=points, normals=normals)
 
 
@@ -46,12 +46,12 @@ def stretch(batch: Batch, factors: Float[Array, "b axes"]) -> Batch:
 def random_rotations(
     key: PRNGKeyArray, count: int, axes: int, *, upright: bool = False
 ) -> Float[Array, "count axes axes"]:
-    """Uniform over all orientations, or if `upright`, over those that keep z up."""
-    turned = 2 if upright else axes
-    matrices = jax.random.orthogonal(key, turned, (count,), jnp.float32)
+    """Returns uniformly random rotation matrices, or if `upright`, those about z."""
+    rotated = 2 if upright else axes
+    matrices = jax.random.orthogonal(key, rotated, (count,), jnp.float32)
     mirrors = jnp.sign(jnp.linalg.det(matrices))
     identities = jnp.tile(jnp.eye(axes, dtype=jnp.float32), (count, 1, 1))
-    return identities.at[:, :turned, :turned].set(matrices.at[:, 0].multiply(mirrors[:, None]))
+    return identities.at[:, :rotated, :rotated].set(matrices.at[:, 0].multiply(mirrors[:, None]))
 
 
 def _divided(points: Float[Array, "b n d"], sizes: Float[Array, " b"]) -> Float[Array, "b n d"]:

@@ -2,19 +2,8 @@
 
 from pcnets.inference.exporting import export
 from pcnets.inference.gallery import Gallery, Match
-from pcnets.inference.model_file import MODEL_FILE, load, pack, save
+from pcnets.inference.loading import Run, load, pack
+from pcnets.inference.model_file import MODEL_FILE
 from pcnets.inference.predictor import Predictor
-from pcnets.inference.results import Prediction, Segmentation
 
-__all__ = [
-    "MODEL_FILE",
-    "Gallery",
-    "Match",
-    "Prediction",
-    "Predictor",
-    "Segmentation",
-    "export",
-    "load",
-    "pack",
-    "save",
-]
+__all__ = ["MODEL_FILE", "Gallery", "Match", "Predictor", "Run", "export", "load", "pack"]

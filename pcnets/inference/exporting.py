@@ -9,8 +9,8 @@ import numpy as np
 from pcnets import ops
 from pcnets._base import storage
 from pcnets._base.errors import UsageError
-from pcnets.data import Batch, Parts, blank_batch
-from pcnets.inference.forward import scores_of
+from pcnets.data import Batch, Parts
+from pcnets.inference.forward import Program
 from pcnets.inference.predictor import Predictor
 
 _PLATFORMS = "cpu", "cuda", "rocm", "tpu"
@@ -23,15 +23,25 @@ def export(
     batch_size: int = 1,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Writes a serialised `jax.export` function with its weights. Returns what it takes and gives.
+    """Writes a model with its geometry and weights as a serialised `jax.export` function.
 
-    It takes `points`, then those of `normals`, `features` and `category` that the model reads. A
-    row of NaN is padding. It normalises, and gives the probabilities of a single vote.
+    The function takes `points`, then those of `normals`, `features` and `category` that the model
+    reads. A row of NaN is padding. It normalises, and gives the scores of a single vote.
+
+    Args:
+        predictor: The model.
+        out: The file to write.
+        batch_size: How many clouds the function takes at once.
+        overwrite: Whether to replace an existing file.
+
+    Returns:
+        The file's name, and the function's inputs, outputs and classes.
     """
     if batch_size < 1:
         raise UsageError(f"batch_size must be at least 1, got {batch_size}")
     path, experiment = storage.free_path(out, overwrite, predictor.path), predictor.experiment
-    blank = blank_batch(experiment.data, batch_size, len(predictor.classes))
+    blank = experiment.empty_split(predictor.classes).blank_batch(batch_size)
+    program = Program(predictor.model, experiment.task, experiment.data.fit_into)
     fields = [
         name
         for name in ("points", "normals", "features", "category")
@@ -46,10 +56,7 @@ def export(
         if batch.category is not None:
             allowed = jax.numpy.asarray(Parts(predictor.classes).allowed, np.float32)
             batch = batch._replace(class_weights=allowed[batch.category])
-        model, normalization = predictor.model, experiment.data.normalization
-        return scores_of(
-            model, experiment.task, normalization, predictor.variables, batch, None, None
-        )
+        return program.scores(predictor.variables, batch)
 
     with ops.pure():
         exported = jax.export.export(jax.jit(network), platforms=_PLATFORMS)(

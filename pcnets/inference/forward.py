@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
+import operator
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import flax.linen as nn
 import jax
@@ -11,96 +13,147 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from pcnets import parallel
-from pcnets._base import limits
+from pcnets._base import limits, progress
 from pcnets._base.errors import UsageError
-from pcnets.config import Experiment
-from pcnets.data import Batch, transforms
+from pcnets._base.fingerprint import ComparedByContent
+from pcnets.config import EvaluateSettings
+from pcnets.data import Batch, Piece, Split, transforms
 from pcnets.data.settings import Normalization
 from pcnets.models import rotations
-from pcnets.tasks import Task
 
-type Turns = Float[np.ndarray, "b d d"]
+type Rotations = Float[np.ndarray, "b d d"]
+type Group = tuple[tuple[int, Piece], ...]  # The pieces of a batch, each with its item's number.
+
+
+class Readout(Protocol):
+    """Names the model's method to call, and converts its outputs. Every task is one."""
+
+    method: ClassVar[str]
+
+    def scores(self, outputs: Any, batch: Batch) -> Any: ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program(ComparedByContent):
+    """What is compiled: normalisation, the network, and the conversion of its outputs."""
+
+    model: nn.Module
+    readout: Readout
+    normalization: Normalization
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def scores(
+        self,
+        variables: Any,
+        batch: Batch,
+        matrices: Float[Array, "b d d"] | None = None,
+        seed: Int[Array, ""] | None = None,
+    ) -> Any:
+        """Returns a batch's scores, after any rotation. A seed randomises the geometry."""
+        if matrices is not None:
+            batch = transforms.rotate(batch, matrices)
+        batch = transforms.normalize(batch, self.normalization)
+        outputs = self.model.apply(
+            variables,
+            batch.points,
+            **batch.inputs(),
+            train=False,
+            rngs={} if seed is None else {"sampling": jax.random.key(seed)},
+            method=self.readout.method,
+        )
+        return self.readout.scores(outputs, batch)
 
 
 @dataclasses.dataclass(frozen=True)
 class Forward:
-    """Takes batches to the task's scores."""
+    """Cuts items into network inputs, scores those in batches, and joins the scores again."""
 
-    model: nn.Module
-    experiment: Experiment
+    program: Program
     variables: Any
+    settings: EvaluateSettings
+    largest_batch: int
 
-    @property
-    def votes(self) -> range:
-        return range(self.experiment.evaluate.votes)
-
-    def batch_size(self, clouds: int) -> int:
-        """One of a few sizes, since each is compiled."""
-        largest = self.experiment.train.batch_size
-        return parallel.padded_size(
-            min(1 if clouds == 1 else 8 if clouds <= 64 else largest, largest)
+    def item_scores(self, split: Split) -> Iterator[Any]:
+        """Yields each item's scores, averaged over the votes."""
+        total = split.num_pieces()
+        pieces = (
+            (item, piece)
+            for item in range(len(split))
+            for piece in split.cut(item, self.settings.votes)
         )
+        with (
+            limits.within_memory("Lower data.num_points or train.batch_size."),
+            progress.bar(None, "Scoring", "clouds", total=total) as bar,
+        ):
+            size = self._batch_size(total)
+            running = self._started(itertools.batched(pieces, size, strict=False), split, size)
+            scored = (each for job in _one_ahead(running) for each in _finished(*job, bar))
+            for item, outputs in itertools.groupby(scored, operator.itemgetter(0)):
+                yield split.join(item, (output[1:] for output in outputs))
 
-    def run[Tag](
-        self, jobs: Iterable[tuple[Tag, Batch, int, Turns | None]]
-    ) -> Iterator[tuple[Tag, Any]]:
-        """The scores of each batch, as a vote and after any turns, while the next is prepared."""
-        running = []
-        with limits.within_memory("Lower data.num_points or train.batch_size."):
-            for tag, batch, vote, turns in jobs:
-                running.append((tag, self._start(batch, vote, turns)))
-                if len(running) > 1:
-                    yield _finished(*running.pop(0))
-            yield from (_finished(*job) for job in running)
+    def _batch_size(self, pieces: int) -> int:
+        """Returns one of a few sizes, since each is compiled."""
+        size = 1 if pieces == 1 else 8 if pieces <= 64 else self.largest_batch
+        return parallel.padded_size(min(size, self.largest_batch))
+
+    def _started(
+        self, groups: Iterable[Group], split: Split, size: int
+    ) -> Iterator[tuple[Group, list[Any]]]:
+        """Starts every vote of each batch on the devices, and yields the pending scores."""
+        votes, data = range(self.settings.votes), split.settings
+        fixed = None
+        if self.settings.rotated:
+            fixed = np.asarray(
+                transforms.random_rotations(jax.random.key(0), len(split), data.axes)
+            )
+        for group in groups:
+            pending = []
+            for vote in votes:
+                batch = split.stack([piece.clouds[vote] for _, piece in group], size)
+                items = np.resize([item for item, _ in group], size)
+                matrices = None if fixed is None else fixed[items]
+                if len(votes) > 1 and data.orientation != "aligned":
+                    own = _rotation_of_vote(vote, len(votes), data.axes, data.orientation == "any")
+                    matrices = np.tile(own, (size, 1, 1)) if matrices is None else own @ matrices
+                seed = np.uint32(vote) if len(votes) > 1 else None
+                pending.append(self._start(batch, matrices, seed))
+            yield group, pending
+
+    def _start(self, batch: Batch, matrices: Rotations | None, seed: Any) -> Any:
+        rows = parallel.own_rows(len(batch.mask))
+        share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, matrices))
+        with parallel.all_devices():
+            return self.program.scores(self._on_devices, *parallel.shard(share), seed)
 
     @functools.cached_property
     def _on_devices(self) -> Any:
         parallel.make_room_for_programs()
         return parallel.replicate(self.variables)
 
-    def _start(self, batch: Batch, vote: int, turns: Turns | None) -> Any:
-        data, (size, _, axes) = self.experiment.data, batch.points.shape
-        if len(self.votes) > 1 and data.orientation != "aligned":
-            own = _turn_of_vote(vote, len(self.votes), axes, data.orientation == "any")
-            turns = np.broadcast_to(own if turns is None else own @ turns, (size, axes, axes))
-        seed = np.uint32(vote) if len(self.votes) > 1 else None
-        rows = parallel.own_rows(size)
-        share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, turns))
-        with parallel.all_devices():
-            arguments = self._on_devices, *parallel.shard(share), seed
-            return scores_of(self.model, self.experiment.task, data.normalization, *arguments)
+
+def _one_ahead[Job](jobs: Iterator[Job]) -> Iterator[Job]:
+    """Starts each job before it yields the last, so that the devices work while the host does."""
+    waiting = list(itertools.islice(jobs, 1))
+    for job in jobs:
+        yield waiting.pop()
+        waiting.append(job)
+    yield from waiting
 
 
-def _finished[Tag](tag: Tag, scores: Any) -> tuple[Tag, Any]:
-    scores = parallel.collect(scores)
-    if not all(np.isfinite(leaf.sum()) for leaf in jax.tree.leaves(scores)):
+def _finished(group: Group, pending: list[Any], bar: Any) -> Iterator[tuple[int, Piece, Any]]:
+    """Waits for a batch. Yields each piece's item, the piece, and its scores stacked by vote."""
+    scores = jax.tree.map(lambda *votes: np.stack(votes, axis=1), *parallel.collect(pending))
+    leaves, structure = jax.tree.flatten(scores)
+    if not all(np.isfinite(leaf[: len(group)].sum(dtype=np.float64)) for leaf in leaves):
         raise UsageError("the model's scores are not finite, so its weights have diverged")
-    return tag, scores
+    bar.update(len(group))
+    for slot, (item, piece) in enumerate(group):
+        yield item, piece, structure.unflatten([leaf[slot] for leaf in leaves])
 
 
-def _turn_of_vote(vote: int, votes: int, axes: int, is_free: bool) -> Float[np.ndarray, "d d"]:
+def _rotation_of_vote(vote: int, votes: int, axes: int, is_free: bool) -> Float[np.ndarray, "d d"]:
     if is_free and axes == 3:
         return rotations.spread_rotations()[vote * 7 % rotations.COUNT].astype(np.float32)
-    turn, angle = np.eye(axes, dtype=np.float32), 2 * np.pi * vote / votes
-    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    return turn
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def scores_of(
-    model: nn.Module,
-    task: Task,
-    normalization: Normalization,
-    variables: Any,
-    batch: Batch,
-    turns: Float[Array, "b d d"] | None,
-    seed: Int[Array, ""] | None,
-) -> Any:
-    if turns is not None:
-        batch = transforms.rotate(batch, turns)
-    batch = transforms.normalize(batch, normalization)
-    rngs = {} if seed is None else {"sampling": jax.random.key(seed)}
-    outputs: Any = model.apply(
-        variables, batch.points, **batch.inputs(), train=False, rngs=rngs, method=task.method
-    )
-    return task.scores(outputs, batch)
+    matrix, angle = np.eye(axes, dtype=np.float32), 2 * np.pi * vote / votes
+    matrix[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    return matrix

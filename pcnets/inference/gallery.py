@@ -14,22 +14,31 @@ from pcnets._base import progress, storage
 from pcnets._base.errors import UsageError, listed
 from pcnets._base.progress import log
 from pcnets.inference import model_file
-from pcnets.inference.inputs import find_inputs
+from pcnets.inference.files import find_files
+from pcnets.inference.pipeline import OnError, as_list
 from pcnets.inference.predictor import Predictor
 
 
 class Match(NamedTuple):
+    """A file of a gallery, and the cosine of its descriptor and the query's."""
+
     file: Path
     similarity: float
 
 
 class Gallery:
-    """The descriptors of every shape under a folder. Each is computed once, and then cached.
+    """A folder of shapes to search. Each file's descriptor is computed once, and then cached.
+
+    Args:
+        predictor: Any classifier.
+        folder: Holds the shapes at any depth. They need no labels.
+        up_axis: "x", "y" or "z", if not that of the training data.
+        columns: Names for the columns of tables, if not those of the training data.
 
     Attributes:
-        files: Those that could be read.
-        descriptors: A row for each.
-        problems: The errors of the others.
+        files: The files that could be read.
+        descriptors: A row for each of those.
+        problems: The errors of the other files.
     """
 
     def __init__(
@@ -42,10 +51,14 @@ class Gallery:
     ) -> None:
         if not Path(folder).expanduser().is_dir():
             raise UsageError(f"the gallery {folder} is no folder")
-        self.predictor, self.reading = predictor, predictor.reading(None, up_axis, columns)
-        found = self._embedded([each.path for each in find_inputs([folder])])
-        self.problems = [each for each in found.values() if isinstance(each, UsageError)]
-        self.files = [path for path, each in found.items() if not isinstance(each, UsageError)]
+        if predictor.experiment.task.kind.per_point:
+            raise UsageError("a search needs a classifier, and this model labels points")
+        self.predictor = predictor
+        self.problems: list[UsageError] = []
+        self._pipeline = predictor.pipeline(None, up_axis, columns, embed=True)
+        paths = [each.path for each in find_files([folder])]
+        found = self._embedded(paths)
+        self.files = [path for path in paths if path in found]
         self.descriptors = np.array([found[path] for path in self.files])
         if not self.files:
             raise UsageError(f"no file of the gallery can be used:{listed(self.problems)}")
@@ -53,25 +66,24 @@ class Gallery:
             log.warning(f"The gallery goes without these files:{listed(self.problems)}")
 
     def search(self, query: Any, top: int = 5) -> list[Match]:
-        """The shapes most like a path, cloud or array, by the cosine of their descriptors."""
-        settings = self.reading.settings
-        descriptor = self.predictor.embed(query, up_axis=settings.up_axis, columns=settings.columns)
-        if descriptor.ndim != 1:
+        """Finds the shapes that are most like a query, by the cosine of their descriptors.
+
+        Args:
+            query: A path, a `Cloud`, or an array with a row for each point.
+            top: How many matches to return, the most similar first.
+        """
+        if as_list(query) is not None:
             raise UsageError("search takes one shape at a time")
+        ((_, descriptor),) = self._pipeline.run([query])
         return self._nearest(descriptor, top)
 
-    def search_files(self, paths: Sequence[str | os.PathLike[str]], top: int) -> Iterator[Any]:
-        """For each file, or each under a folder, its matches or else its `UsageError`."""
-        files = [each.path for each in find_inputs(paths)]
-        for file, found in zip(files, self.predictor.embed_each(files, self.reading), strict=True):
-            if isinstance(found, UsageError):
-                yield found
-                continue
-            matches = [
-                {"file": str(path), "similarity": cosine}
-                for path, cosine in self._nearest(found, top)
-            ]
-            yield {"file": str(file), "matches": matches}
+    def search_files(
+        self, paths: Sequence[str | os.PathLike[str]], top: int, on_error: OnError
+    ) -> Iterator[tuple[Path, list[Match]]]:
+        """Yields each file, or each under a folder, with its matches. Errors go to `on_error`."""
+        files = [each.path for each in find_files(paths)]
+        for file, descriptor in self._pipeline.run(files, on_error):
+            yield file, self._nearest(descriptor, top)
 
     def _nearest(self, descriptor: Float[np.ndarray, " width"], top: int) -> list[Match]:
         if top < 1:
@@ -80,10 +92,11 @@ class Gallery:
         best = np.argsort(-similarities, kind="stable")[:top]
         return [Match(self.files[place], float(similarities[place])) for place in best]
 
-    def _embedded(self, paths: list[Path]) -> dict[Path, Any]:
-        settings = self.reading.settings
+    def _embedded(self, paths: list[Path]) -> dict[Path, np.ndarray]:
+        """Returns the descriptors of the files that can be read, from the cache if it has them."""
+        settings = self._pipeline.empty.settings
         name = storage.digest(
-            model_file.fingerprint(self.predictor), settings.up_axis, settings.columns
+            model_file.model_key(self.predictor), settings.up_axis, settings.columns
         )
         cache = storage.cache_dir("descriptors") / f"{name}.sqlite"
         keys = {path: path.exists() and storage.digest(storage.identity(path)) for path in paths}
@@ -91,21 +104,18 @@ class Gallery:
             with closing(sqlite3.connect(cache, timeout=60, isolation_level=None)) as store:
                 store.execute("PRAGMA synchronous = OFF")
                 store.execute("CREATE TABLE IF NOT EXISTS shapes (key PRIMARY KEY, descriptor)")
-                found: dict[Path, Any] = dict.fromkeys(paths)
-                for path, key in keys.items():
-                    for (row,) in store.execute(
-                        "SELECT descriptor FROM shapes WHERE key = ?", [key]
-                    ):
-                        found[path] = np.frombuffer(row, np.float32)
-                new = [path for path in paths if found[path] is None]
-                results = self.predictor.embed_each(new, self.reading)
-                for path, result in zip(
-                    progress.bar(new, "Describing the gallery", "files"), results, strict=True
-                ):
-                    found[path] = result
-                    if not isinstance(result, UsageError):
-                        row = keys[path], result.astype(np.float32).tobytes()
-                        store.execute("INSERT OR REPLACE INTO shapes VALUES (?, ?)", row)
+                query = "SELECT descriptor FROM shapes WHERE key = ?"
+                found = {
+                    path: np.frombuffer(row, np.float32)
+                    for path, key in keys.items()
+                    for (row,) in store.execute(query, [key])
+                }
+                new = [path for path in paths if path not in found]
+                bar = progress.bar(new, "Describing the gallery", "files")
+                for path, descriptor in self._pipeline.run(bar, self.problems.append):
+                    found[path] = descriptor
+                    row = keys[path], descriptor.astype(np.float32).tobytes()
+                    store.execute("INSERT OR REPLACE INTO shapes VALUES (?, ?)", row)
         except sqlite3.OperationalError as error:
             raise UsageError(f"cannot use the cache {cache}: {error}") from error
         except sqlite3.DatabaseError as error:

@@ -1,46 +1,53 @@
 """A trained model, as its users see it."""
 
+import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
-from jaxtyping import Float
 
 from pcnets import data
 from pcnets._base.errors import UsageError
+from pcnets._base.settings import is_reference
 from pcnets.config import Experiment, load_experiment
-from pcnets.inference import predicting, scoring
-from pcnets.inference.forward import Forward
-from pcnets.inference.predicting import Reading
+from pcnets.config.building import own_data
+from pcnets.data.sources.catalog import OWN_FOLDERS
+from pcnets.inference.forward import Forward, Program, Readout
+from pcnets.inference.pipeline import Descriptors, Pipeline, as_list
 from pcnets.tasks import Assessment
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """A network with its weights, its classes and the experiment that says how to feed it.
+    """A trained network, which `pcnets.load` returns.
 
     Attributes:
-        trained_on: Keys of the user's own files that it has seen, and must not be scored on.
-        module: The network, if it is the user's own.
-        path: The file that it was loaded from.
+        experiment: The settings that it was trained with.
+        classes: The names of its outputs: classes, parts or targets.
+        variables: Its Flax variables.
     """
 
     experiment: Experiment
     classes: tuple[str, ...]
     variables: dict[str, Any] = dataclasses.field(repr=False)
+    # The hashes of the user's files that it has seen, and must not be scored on.
     trained_on: Sequence[str] = dataclasses.field(default=(), repr=False)
-    module: nn.Module | None = dataclasses.field(default=None, repr=False)
-    path: Path | None = dataclasses.field(default=None, repr=False)
+    module: nn.Module | None = dataclasses.field(default=None, repr=False)  # If it is a user's.
+    path: Path | None = dataclasses.field(default=None, repr=False)  # The file that it came from.
+    trust_code: bool = dataclasses.field(default=False, repr=False)
 
-    @property
+    @functools.cached_property
     def model(self) -> nn.Module:
         """The Linen module to apply `variables` with."""
-        return self.module or self.experiment.build_model(self.classes)
+        if self.module is not None:
+            return self.module
+        self.check_trusted(self.experiment.model.name)
+        return self.experiment.build_model(self.classes)
 
     def predict(
         self,
@@ -50,7 +57,7 @@ class Predictor:
         up_axis: str | None = None,
         columns: Sequence[str] | None = None,
     ) -> Any:
-        """Classifies a shape or labels its points.
+        """Classifies a shape, estimates its targets, or labels its points.
 
         Args:
             inputs: A path, a `Cloud`, or an array with a row for each point. Or a list of them.
@@ -59,33 +66,36 @@ class Predictor:
             columns: Names for the columns of tables and arrays, if not those of the training data.
 
         Returns:
-            A `Prediction` or a `Segmentation`, or a list of them.
+            A `Prediction`, an `Estimate` or a `Segmentation`, or a list of them.
+
+        Raises:
+            UsageError: For an input that cannot be read, or that the model cannot take.
         """
-        many, reading = predicting.as_list(inputs), self.reading(category, up_axis, columns)
-        each = self.predict_each([inputs] if many is None else many, reading)
-        results = list(predicting.raising(each))
+        many, pipeline = as_list(inputs), self.pipeline(category, up_axis, columns)
+        results = [result for _, result in pipeline.run([inputs] if many is None else many)]
         return results[0] if many is None else results
 
     def embed(
-        self, inputs: Any, *, up_axis: str | None = None, columns: Sequence[str] | None = None
-    ) -> Float[np.ndarray, "*shapes width"]:
-        """A classifier's unit descriptor of a shape, or a row for each of a list. See `predict`."""
-        many, reading = predicting.as_list(inputs), self.reading(None, up_axis, columns)
-        each = self.embed_each([inputs] if many is None else many, reading)
-        descriptors = np.array(list(predicting.raising(each)))
-        return descriptors[0] if many is None else descriptors
+        self,
+        inputs: Any,
+        *,
+        category: str | None = None,
+        up_axis: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Any:
+        """Computes descriptors: the input of the last layer, at unit length.
 
-    def reading(self, category: str | None, up_axis: str | None, columns: Any) -> Reading:
-        """Checks the options of `predict`, and fills in the model's own."""
-        return predicting.reading(self.experiment, self.classes, category, up_axis, columns)
+        It takes the arguments of `predict`.
 
-    def predict_each(self, inputs: Sequence[Any], reading: Reading) -> Iterator[Any]:
-        """For each input, its result or else the `UsageError` that it caused."""
-        return predicting.predictions(self._forward, self.classes, inputs, reading)
-
-    def embed_each(self, inputs: Sequence[Any], reading: Reading) -> Iterator[Any]:
-        """Likewise for descriptors."""
-        return predicting.descriptors(self._embedding_forward, inputs, reading)
+        Returns:
+            A vector for a shape, and for a list of shapes an array with a row for each. From a
+            model that labels points, an array with a row for each point, or a list of such arrays.
+        """
+        many, pipeline = as_list(inputs), self.pipeline(category, up_axis, columns, embed=True)
+        results = [result for _, result in pipeline.run([inputs] if many is None else many)]
+        if many is None:
+            return results[0]
+        return results if pipeline.empty.per_point else np.array(results)
 
     def evaluate(
         self,
@@ -104,7 +114,12 @@ class Predictor:
             num_points: Thins each cloud to this many points.
             rotated: Gives each shape its own fixed, uniformly random orientation.
             task: "classification" or "retrieval". Any classifier can be scored at both.
+
+        Returns:
+            The metrics by name. Accuracies and IoUs are fractions.
         """
+        if num_points and self.experiment.data.is_cropped:
+            raise UsageError("a model of scans has a fixed crop size, so it takes no num_points")
         changes = {
             "data.dir": data_dir,
             "data.num_points": num_points,
@@ -112,30 +127,67 @@ class Predictor:
             "evaluate.rotated": rotated,
             "task.name": task,
         }
-        if num_points and self.experiment.task.labels == "points":
-            raise UsageError("a model of scans has a fixed crop size, so it takes no num_points")
-        changed = self.changed(
-            {path: value for path, value in changes.items() if value is not None}
-        )
-        test = data.load_test(changed.experiment.data, self.classes, self.trained_on)
+        if data_dir and is_reference(self.experiment.data.name):  # The folder replaces the loader.
+            changes["data.name"] = OWN_FOLDERS[self.experiment.task.kind.labelled_with]
+        changed = self.changed(_given(changes))
+        kind, settings = changed.experiment.task.kind, changed.experiment.data
+        self.check_trusted(settings.name)
+        test = data.load_test(kind, settings, self.classes, self.trained_on, own_data(settings))
         return changed.assess(test).metrics
 
-    def assess(self, split: Any) -> Assessment:
-        """Scores a split that is labelled by this model's classes."""
-        return self.experiment.task.assess(scoring.split_scores(self._forward, split), split)
+    def changed(self, settings: Mapping[str, Any]) -> Predictor:
+        """Returns the same weights with other settings, such as `{"evaluate.votes": 1}`."""
+        if not settings:
+            return self
+        return copy.replace(self, experiment=load_experiment(self.experiment, settings))
 
-    def changed(self, settings: dict[str, Any]) -> Predictor:
-        """The same weights with other settings, such as `{"evaluate.votes": 1}`."""
-        return dataclasses.replace(self, experiment=load_experiment(self.experiment, settings))
+    def assess(self, split: data.Split) -> Assessment:
+        """Scores a split whose labels index this model's classes."""
+        task = self.experiment.task
+        return task.assess(self._forward(task).item_scores(split), split)
+
+    def pipeline(
+        self, category: str | None, up_axis: str | None, columns: Any, *, embed: bool = False
+    ) -> Pipeline:
+        """Checks the options of `predict`, and returns its steps for inputs that come in turn."""
+        options = self.changed(_given({"data.up_axis": up_axis, "data.columns": columns}))
+        empty = options.experiment.empty_split(self.classes, category)
+        if category is not None and not empty.categories:
+            raise UsageError("only a model of parts takes a category")
+        if category is None and len(empty.categories) > 1:
+            choices = ", ".join(empty.categories)
+            raise UsageError(f"this model needs a category. Choose from {choices}.")
+        readout = Descriptors() if embed else self.experiment.task
+        # Only `evaluate` rotates its shapes.
+        return Pipeline(empty, self._forward(readout, rotated=False), readout.result)
+
+    def check_trusted(self, setting: str) -> None:
+        """Raises if a setting names code to run, unless the user has allowed that."""
+        if is_reference(setting) and not self.trust_code:
+            raise UsageError(
+                f"{self.path} needs to run the code of {setting}. If you trust that code, add "
+                f"--trust_code, or in Python trust_code=True."
+            )
+
+    def _forward(self, readout: Readout, **changes: bool) -> Forward:
+        experiment = self.experiment
+        if not hasattr(self.model, readout.method):
+            name = type(self.model).__name__
+            raise UsageError(f"{name} has no method {readout.method} to give descriptors")
+        key = type(readout), *changes.items()
+        if key not in self._forwards:
+            program = Program(self.model, readout, experiment.data.fit_into)
+            settings = copy.replace(experiment.evaluate, **changes)
+            self._forwards[key] = Forward(
+                program, self.variables, settings, experiment.train.batch_size
+            )
+        return self._forwards[key]
 
     @functools.cached_property
-    def _forward(self) -> Forward:
-        return Forward(self.model, self.experiment, self.variables)
+    def _forwards(self) -> dict[object, Forward]:
+        """Keeps the weights on the devices from one call to the next."""
+        return {}
 
-    @functools.cached_property
-    def _embedding_forward(self) -> Forward:
-        if self.experiment.task.labels != "shapes":
-            raise UsageError("descriptors come from a classifier, and this model labels points")
-        if not hasattr(self.model, "embed"):
-            raise UsageError(f"{type(self.model).__name__} has no method embed to give descriptors")
-        return self.changed({"task.name": "retrieval"})._forward
+
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {path: value for path, value in settings.items() if value is not None}

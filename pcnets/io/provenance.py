@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pcnets._base import storage
 
-LEDGER = ".pcnets"  # The folder of records.
+RECORDS_FOLDER = ".pcnets"
 
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """Keys for what a file was made from and for what it held, and how many points those were."""
+    """Hashes of what an output was made from and of its content, and its number of points."""
 
     recipe: str
     content: str
@@ -18,10 +18,10 @@ class Record:
 
 
 def record_path(path: Path) -> Path:
-    return path.parent / LEDGER / f"{storage.digest(path.name)}.json"
+    return path.parent / RECORDS_FOLDER / f"{storage.digest(path.name)}.json"
 
 
 def prediction_record(path: Path) -> Record | None:
-    """That of a prediction which no one has changed since."""
+    """Returns an output's record, or None if it has none or the file was edited."""
     record = storage.read_json(record_path(path), Record)
     return record if record and record.content == storage.content_digest(path) else None

@@ -8,7 +8,7 @@ from pcnets.models.levels import LevelEncoder, LevelHourglass
 from pcnets.models.network import Geometry
 from pcnets.models.segmenter import Hourglass, Segmenter
 from pcnets.models.sizes import Sizes
-from pcnets.models.zoo import MODELS, ModelSettings, OwnModelSettings
+from pcnets.models.zoo import MODELS, ModelSettings
 
 __all__ = [
     "MODELS",
@@ -22,7 +22,6 @@ __all__ = [
     "LevelEncoder",
     "LevelHourglass",
     "ModelSettings",
-    "OwnModelSettings",
     "Segmenter",
     "Sizes",
 ]

@@ -1,14 +1,12 @@
 """The `[model]` section, whose `name` decides which other settings it has."""
 
+import abc
 import functools
-import inspect
-import re
 from collections.abc import Callable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, override
 
 import flax.linen as nn
 
-from pcnets._base.errors import UsageError
 from pcnets._base.settings import Amount, Count, Fraction, Share, section
 from pcnets.layers import ClassifierHead, PointHead
 from pcnets.models import kd_hourglass, kdnet, lite, pointnet, pointnet_parts, small
@@ -39,17 +37,30 @@ _SEGMENTERS: dict[str, Callable[[Sizes, float], Segmenter]] = {
 
 
 @section
-class PointNetSettings:
-    """PointNet and PointNet++ classifiers."""
+class ModelSettings(abc.ABC):
+    """The settings of one family of networks."""
 
     name: str
+
+    per_point: ClassVar[bool | None] = None  # Whether it labels each point, if that is known.
+
+    @abc.abstractmethod
+    def build(self, sizes: Sizes) -> nn.Module:
+        """Returns the network for data of these sizes."""
+
+
+@section
+class PointNetSettings(ModelSettings):
+    """PointNet and PointNet++ classifiers."""
+
     dropout: Fraction = 0.5
     pool_rotations: bool = False
     center_share: Share = 1.0
     max_neighbors: Count | None = None
 
-    per_point: ClassVar[bool | None] = False  # Whether it labels each point, if that is known.
+    per_point = False
 
+    @override
     def build(self, sizes: Sizes) -> Classifier:
         classifier = _CLASSIFIERS[self.name](sizes.classes, self.dropout)
         thin = Thinning(self.center_share, self.max_neighbors)
@@ -58,21 +69,20 @@ class PointNetSettings:
 
 
 @section
-class PointNetSegmenterSettings:
+class PointNetSegmenterSettings(ModelSettings):
     """PointNet++ for parts and scenes."""
 
-    name: str
     dropout: Fraction = 0.5
 
-    per_point: ClassVar[bool | None] = True
+    per_point = True
 
+    @override
     def build(self, sizes: Sizes) -> Segmenter:
         return _SEGMENTERS[self.name](sizes, self.dropout)
 
 
 @section
-class _TreeSettings:
-    name: str
+class _TreeSettings(ModelSettings, abc.ABC):
     tree: Literal["random", "fixed"] = "random"
     gamma: Amount = 10.0
     repeat_noise: Amount = 0.01
@@ -90,8 +100,9 @@ class KdNetSettings(_TreeSettings):
     shared_weights: bool = False
     pool_rotations: bool = False
 
-    per_point: ClassVar[bool | None] = False
+    per_point = False
 
+    @override
     def build(self, sizes: Sizes) -> Classifier:
         encoder = kdnet.KdEncoder(
             kdnet.WIDTHS[self.name],
@@ -109,8 +120,9 @@ class KdNetSettings(_TreeSettings):
 class KdNetSegmenterSettings(_TreeSettings):
     """Kd-Net's part network. See `KdHourglass`."""
 
-    per_point: ClassVar[bool | None] = True
+    per_point = True
 
+    @override
     def build(self, sizes: Sizes) -> Segmenter:
         hourglass = kd_hourglass.KdHourglass(
             kd_hourglass.PART_WIDTHS, gamma=self._gamma, repeat_noise=self.repeat_noise
@@ -118,47 +130,9 @@ class KdNetSegmenterSettings(_TreeSettings):
         return Segmenter(hourglass, PointHead(sizes.classes, (128, 128), dropout=0.0))
 
 
-@section
-class OwnModelSettings:
-    """Stands for a module that was given to `pcnets.train`. A file cannot hold its code."""
-
-    name: str = "own"
-    module: str = ""  # Tells one run from another.
-
-    per_point: ClassVar[bool | None] = None
-
-    @classmethod
-    def of(cls, module: nn.Module) -> OwnModelSettings:
-        if not isinstance(module, nn.Module):
-            raise UsageError(f"model must be an instance of a Flax Linen module, got {module!r}")
-        try:
-            inspect.signature(module.__call__).bind(None, mask=None, train=False)  # pyright: ignore[reportAttributeAccessIssue]
-        except TypeError:
-            raise UsageError(
-                f"{type(module).__name__}.__call__ must take "
-                f"(points, features=None, mask=None, *, train=False)"
-            ) from None
-        return cls(module=re.sub(r"# attributes| at 0x\w+|\s", "", repr(module)))
-
-    def build(self, sizes: Sizes) -> nn.Module:
-        raise UsageError(
-            f"this model is your own {self.module.partition('(')[0]}, whose code no file holds. "
-            f"In Python, pass it as model= to pcnets.load or pcnets.train."
-        )
-
-
-type ModelSettings = (
-    PointNetSettings
-    | PointNetSegmenterSettings
-    | KdNetSettings
-    | KdNetSegmenterSettings
-    | OwnModelSettings
-)
-
-MODELS = {
+MODELS: dict[str, type[ModelSettings]] = {
     **dict.fromkeys(_CLASSIFIERS, PointNetSettings),
     **dict.fromkeys(_SEGMENTERS, PointNetSegmenterSettings),
     **dict.fromkeys(kdnet.WIDTHS, KdNetSettings),
     "part_kdnet": KdNetSegmenterSettings,
-    "own": OwnModelSettings,
 }

@@ -2,6 +2,7 @@
 
 from pcnets.plot.canvas import png
 from pcnets.plot.charts import accuracies, confusion, curves
+from pcnets.plot.regression import estimates
 from pcnets.plot.scenes import cloud, clouds, groups, kdtree, retrieval
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "clouds",
     "confusion",
     "curves",
+    "estimates",
     "groups",
     "kdtree",
     "png",

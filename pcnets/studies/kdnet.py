@@ -8,7 +8,7 @@ from jaxtyping import Float
 from trimesh.transformations import rotation_matrix
 
 from pcnets import data
-from pcnets.data.preprocessing import Shape, preprocess
+from pcnets.data.objects.shape import Shape, preprocess
 from pcnets.inference import Predictor
 from pcnets.io import Cloud
 from pcnets.studies.table import Table, Trainer
@@ -44,16 +44,17 @@ def tables(train: Trainer) -> Iterator[Table]:
     yield Table("Variant", {"Accuracy": accuracies})
     yield Table("Trees", compared(lambda model, n: model.evaluate(votes=n)["accuracy"], _TREES))
     yield Table("Jitter, in radii", compared(_accuracy_under(_jittered), _JITTERS))
-    yield Table("Largest rotation, in degrees", compared(_accuracy_under(_turned), _DEGREES))
+    yield Table("Largest rotation, in degrees", compared(_accuracy_under(_rotated), _DEGREES))
 
 
 def _accuracy_under(disturb: Disturbance) -> Callable[[Predictor, float], float]:
     def accuracy(model: Predictor, amount: float) -> float:
-        settings, rng = model.experiment.data, np.random.default_rng(0)
-        test = data.load_test(settings, model.classes, model.trained_on)
+        rng = np.random.default_rng(0)
+        settings = model.experiment.data
+        test = data.load_test(data.Shapes, settings, model.classes, model.trained_on)
 
         def disturbed(shape: Shape) -> Shape:
-            points = shape.draw(settings.num_points or 0, [0]).points
+            points = shape.draw(test.settings.num_points, [0]).points
             return preprocess(Cloud(disturb(points, amount, rng)), "z")[0]
 
         items = list(map(disturbed, test.items))
@@ -67,7 +68,7 @@ def _jittered(points: Points, deviation: float, rng: np.random.Generator) -> Poi
     return points + radius * deviation * rng.normal(size=points.shape)
 
 
-def _turned(points: Points, degrees: float, rng: np.random.Generator) -> Points:
-    """About a random axis, by an angle that is uniform up to `degrees`."""
+def _rotated(points: Points, degrees: float, rng: np.random.Generator) -> Points:
+    """Rotates about a random axis, by an angle that is uniform up to `degrees`."""
     axis, angle = rng.normal(size=3), np.radians(degrees) * rng.uniform()
     return points @ rotation_matrix(angle, axis)[:3, :3].T

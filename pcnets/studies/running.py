@@ -23,7 +23,7 @@ def run(
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> list[Table]:
-    """The study's tables, which it also plots. The options are those of `pcnets.train`."""
+    """Runs a study, plots it and returns its tables. The options are those of `pcnets.train`."""
     if name not in _STUDIES:
         raise UsageError(f"unknown study {name}. {suggestion(name, _STUDIES)}")
     study, folder = _STUDIES[name], Path(workdir or f"runs/study_{name}").expanduser()

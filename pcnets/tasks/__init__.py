@@ -1,7 +1,10 @@
-"""What a network is trained to do: each task's batches, loss, metrics and settings."""
+"""What a network is trained to do: each task's loss, metrics and result."""
 
-from pcnets.tasks.assessment import Assessment
+from pcnets.tasks.assessment import Assessment, format_metric
+from pcnets.tasks.base import Loss, Task
 from pcnets.tasks.classification import Classification
+from pcnets.tasks.regression import Regression
+from pcnets.tasks.results import Estimate, Prediction, Segmentation
 from pcnets.tasks.retrieval import Retrieval
 from pcnets.tasks.segmentation import PartSegmentation, ScanSegmentation
 
@@ -9,14 +12,19 @@ __all__ = [
     "TASKS",
     "Assessment",
     "Classification",
+    "Estimate",
+    "Loss",
     "PartSegmentation",
+    "Prediction",
+    "Regression",
     "Retrieval",
     "ScanSegmentation",
+    "Segmentation",
     "Task",
+    "format_metric",
 ]
 
-type Task = Classification | Retrieval | PartSegmentation | ScanSegmentation
-
-TASKS = {
-    task.name: task for task in (Classification, Retrieval, PartSegmentation, ScanSegmentation)
+TASKS: dict[str, type[Task]] = {
+    task.name: task
+    for task in (Classification, Retrieval, Regression, PartSegmentation, ScanSegmentation)
 }

@@ -1,7 +1,7 @@
 """One label for each cloud."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import Any, override
 
 import jax
 import jax.numpy as jnp
@@ -9,51 +9,60 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from pcnets._base.settings import Fraction, section
-from pcnets.data import Batch, Shapes, orders
+from pcnets.data import Batch, Input, Shapes
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
+from pcnets.tasks.base import Metrics, Task
+from pcnets.tasks.results import Prediction
 
-type Figures = dict[str, Float[Array, ""]]
+type Logits = Float[Array, "b classes"]
 
 
 @section
-class Classification:
-    """The `[task]` section for classifiers."""
+class Classification(Task[Shapes]):
+    """Gives each shape a class.
+
+    Attributes:
+        label_smoothing: The share of the target that is spread over all classes.
+    """
 
     name: str = "classification"
     label_smoothing: Fraction = 0.0
 
-    method: ClassVar[str] = "__call__"  # The model's method whose outputs the task reads.
-    headline: ClassVar[str] = "accuracy"  # The metric by which validation chooses an epoch.
-    labels: ClassVar[str] = "shapes"  # What must have them in its data.
+    kind = Shapes
+    headline = "accuracy"
 
-    def order(self, shapes: Shapes, batch_size: int, seed: Sequence[int]) -> orders.Order:
-        """The batches of an epoch."""
-        return orders.shuffled(len(shapes), batch_size, seed)
-
-    def objective(self, logits: Float[Array, "b classes"], batch: Batch) -> Figures:
-        """Means over the real clouds: `loss`, which is minimised, and figures to log beside it."""
+    @override
+    def objective(self, outputs: Logits, batch: Batch) -> Metrics:
+        """Returns the mean cross-entropy and accuracy of the real clouds."""
         # Written out, so that `predict` need not import optax.
-        one_hot = jax.nn.one_hot(batch.labels, logits.shape[-1])
-        targets = (1 - self.label_smoothing) * one_hot + self.label_smoothing / logits.shape[-1]
-        losses = -jnp.sum(targets * jax.nn.log_softmax(logits), axis=-1)
+        one_hot = jax.nn.one_hot(batch.labels, outputs.shape[-1])
+        targets = (1 - self.label_smoothing) * one_hot + self.label_smoothing / outputs.shape[-1]
+        losses = -jnp.sum(targets * jax.nn.log_softmax(outputs), axis=-1)
         return {
             "loss": jnp.mean(losses, where=batch.real),
-            "accuracy": jnp.mean(logits.argmax(axis=-1) == batch.labels, where=batch.real),
+            "accuracy": jnp.mean(outputs.argmax(axis=-1) == batch.labels, where=batch.real),
         }
 
-    def scores(self, logits: Float[Array, "b classes"], batch: Batch) -> Float[Array, "b classes"]:
-        """What votes are averaged over."""
-        return jax.nn.softmax(logits)
+    @override
+    def scores(self, outputs: Logits, batch: Batch) -> Logits:
+        """Returns the probability of each class."""
+        return jax.nn.softmax(outputs)
 
-    def assess(self, scores: Float[np.ndarray, "shapes classes"], shapes: Shapes) -> Assessment:
-        """Overall accuracy, and the mean over the classes that occur."""
-        predicted, classes = scores.argmax(axis=-1), shapes.classes
-        confusion = assessment.confusion_of(shapes.labels, predicted, len(classes))
+    @override
+    def result(self, scores: Any, given: Input, split: Shapes) -> Prediction:
+        return Prediction(split.classes, scores, given.item.preview())
+
+    @override
+    def assess(self, scores: Iterable[Any], split: Shapes) -> Assessment:
+        """Returns the overall accuracy, and its mean over the classes that occur."""
+        probabilities = np.array(list(scores))
+        predicted, classes = probabilities.argmax(axis=-1), split.classes
+        confusion = assessment.confusion_of(split.labels, predicted, len(classes))
         recalls = assessment.ratio(confusion.diagonal(), confusion.sum(axis=1))
         metrics = {
-            "count": len(shapes),
-            "accuracy": float(np.mean(predicted == shapes.labels)),
+            "count": len(split),
+            "accuracy": float(np.mean(predicted == split.labels)),
             "class_accuracy": float(np.nanmean(recalls)),
         }
         table = {
@@ -63,12 +72,12 @@ class Classification:
         }
         mistakes = [
             Mistake(
-                f"{shapes.names[item]}\n{classes[shapes.labels[item]]}, taken for "
-                f"{classes[predicted[item]]} ({scores[item].max():.0%})",
-                shapes.items[item].sketch(),
+                f"{split.names[item]}\n{classes[split.labels[item]]}, taken for "
+                f"{classes[predicted[item]]} ({probabilities[item].max():.0%})",
+                split.items[item].preview(),
             )
             for item in assessment.worst(
-                np.where(predicted == shapes.labels, 1, -scores.max(axis=1))
+                np.where(predicted == split.labels, 1, -probabilities.max(axis=1))
             )
         ]
-        return Assessment(metrics, confusion, classes, table, mistakes)
+        return Assessment(metrics, classes, table, mistakes, confusion)

@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
 
 
 def histogram(pairs: Pairs, bins: int) -> Float[Array, ""]:
-    """The chance that a negative pair outdoes a positive one (Ustinova and Lempitsky, 2016)."""
+    """Returns the chance that a negative pair outranks a positive (Ustinova and Lempitsky 2016)."""
     place = (pairs.similarity.ravel() + 1) / 2 * (bins - 1)
     below = jnp.minimum(place.astype(jnp.int32), bins - 2)
     upper_share = place - below
@@ -47,14 +47,14 @@ def histogram(pairs: Pairs, bins: int) -> Float[Array, ""]:
 
 
 def contrastive(pairs: Pairs, margin: float) -> Float[Array, ""]:
-    """The Siamese loss. Each kind of pair has half the weight, though negatives are many more."""
+    """Returns the Siamese loss, in which positive and negative pairs each have half the weight."""
     distance = jnp.sqrt(jnp.maximum(pairs.squared_distance, 1e-12))
     pulled = _mean(pairs.squared_distance, pairs.positive)
     return (pulled + _mean(jax.nn.relu(margin - distance) ** 2, pairs.negative)) / 2
 
 
 def triplet(pairs: Pairs, margin: float) -> Float[Array, ""]:
-    """The mean over every anchor, positive and negative, on squared distances."""
+    """Returns the mean over every anchor, positive and negative, on squared distances."""
     excess = pairs.squared_distance[:, :, None] - pairs.squared_distance[:, None] + margin
     return _mean(jax.nn.relu(excess), pairs.positive[:, :, None] & pairs.negative[:, None])
 

@@ -1,36 +1,40 @@
 """One label for each point: of the parts of objects, or of scans."""
 
-from collections.abc import Iterable, Sequence
-from typing import ClassVar
+import abc
+from collections.abc import Iterable
+from typing import Any, override
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from pcnets._base.settings import Fraction, section
-from pcnets.data import UNLABELLED, Batch, PartShapes, Scans, orders
+from pcnets.data import UNLABELLED, Batch, Input, PartShapes, Scans, Split
 from pcnets.tasks import assessment
-from pcnets.tasks.assessment import Assessment, Mistake
-from pcnets.tasks.classification import Figures
+from pcnets.tasks.assessment import Assessment, Mistake, named_metrics
+from pcnets.tasks.base import Metrics, Task
+from pcnets.tasks.results import Segmentation
 
 type Logits = Float[Array, "b n classes"]
 type PointScores = Iterable[Float[np.ndarray, "points classes"]]  # For each item in turn.
 
 
 @section
-class _PerPoint:
-    name: str
+class _PointLabelling[Kind: Split](Task[Kind], abc.ABC):
     label_smoothing: Fraction = 0.0
 
-    method: ClassVar[str] = "__call__"
-
-    def objective(self, logits: Logits, batch: Batch) -> Figures:
-        """Means over the labelled points. A class that a cloud cannot have is left out of it."""
+    @override
+    def loss_weights(self, batch: Batch) -> Array:
         assert batch.class_weights is not None
-        allowed, labels = _allowed(batch), jnp.maximum(batch.labels, 0)
-        counted = batch.mask & (batch.labels != UNLABELLED)
-        weights = counted * jnp.take_along_axis(batch.class_weights, labels, axis=1)
+        weights = jnp.take_along_axis(batch.class_weights, jnp.maximum(batch.labels, 0), axis=1)
+        return jnp.where(batch.mask & (batch.labels != UNLABELLED), weights, 0)
+
+    @override
+    def objective(self, outputs: Logits, batch: Batch) -> Metrics:
+        """Returns the labelled points' cross-entropy and accuracy, within their allowed classes."""
+        logits, weights = outputs, self.loss_weights(batch)
+        allowed, labels, counted = _allowed(batch), jnp.maximum(batch.labels, 0), weights > 0
 
         # The cross-entropy, arranged so that few passes are made over all the logits.
         spread = self.label_smoothing * allowed / allowed.sum(axis=-1, keepdims=True)
@@ -44,76 +48,93 @@ class _PerPoint:
             "accuracy": jnp.sum(counted & right) / jnp.maximum(counted.sum(), 1),
         }
 
-    def scores(self, logits: Logits, batch: Batch) -> Logits:
-        """What votes and tiles are averaged over."""
-        return jax.nn.softmax(
-            logits, where=None if batch.class_weights is None else _allowed(batch)
-        )
+    @override
+    def scores(self, outputs: Logits, batch: Batch) -> Logits:
+        """Returns each point's probability of each class that its cloud may have."""
+        allowed = None if batch.class_weights is None else _allowed(batch)
+        return jax.nn.softmax(outputs, where=allowed)
 
 
 @section
-class PartSegmentation(_PerPoint):
-    """The `[task]` section for the parts of objects whose category is known."""
+class PartSegmentation(_PointLabelling[PartShapes]):
+    """Labels the parts of objects whose category is known.
+
+    Attributes:
+        label_smoothing: The share of the target that is spread over the category's parts.
+    """
 
     name: str = "parts"
 
-    headline: ClassVar[str] = "instance_miou"
-    labels: ClassVar[str] = "parts"
+    kind = PartShapes
+    headline = "instance_miou"
 
-    def order(self, split: PartShapes, batch_size: int, seed: Sequence[int]) -> orders.Order:
-        return orders.shuffled(len(split), batch_size, seed)
+    @override
+    def result(self, scores: Any, given: Input, split: PartShapes) -> Segmentation:
+        ids, up_axis = split.parts.ids, split.settings.up_axis
+        no_label = _unused_id(ids)
+        return Segmentation(given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows)
 
+    @override
     def assess(self, scores: PointScores, split: PartShapes) -> Assessment:
-        """A shape scores the mean IoU of its category's parts, and 1 for one rightly left out."""
-        shapes, classes, categories = split.shapes, len(split.classes), split.parts.categories
+        """Scores each shape by its category's parts' mean IoU, with 1 for one rightly left out."""
+        classes, categories = len(split.classes), split.categories
         total, by_shape, predictions = np.zeros((classes, classes), np.int64), [], []
         for item, own in enumerate(scores):
             predictions.append(own.argmax(axis=-1).astype(np.int16))
             confusion = assessment.confusion_of(split.truth(item), predictions[-1], classes)
-            overlaps = assessment.overlaps(confusion)[split.parts.allowed[shapes.labels[item]]]
-            by_shape.append(np.nan_to_num(overlaps, nan=1).mean())
+            ious = assessment.class_ious(confusion)[split.parts.allowed[split.labels[item]]]
+            by_shape.append(np.nan_to_num(ious, nan=1).mean())
             total += confusion
-        by_category = assessment.by_class(np.array(by_shape), shapes.labels, len(categories))
+        by_category = assessment.by_class(np.array(by_shape), split.labels, len(categories))
         metrics = {
-            "count": len(shapes),
+            "count": len(split),
             "instance_miou": float(np.mean(by_shape)),
             "class_miou": float(np.nanmean(by_category)),
-            **_named("miou", categories, by_category),
+            **named_metrics("miou", categories, by_category),
         }
         mistakes = [
             Mistake(
-                f"{shapes.names[item]}: mIoU {by_shape[item]:.0%}",
-                shapes.items[item].points,
+                f"{split.names[item]}: mIoU {by_shape[item]:.0%}",
+                split.items[item].points,
                 split.truth(item),
                 predictions[item],
             )
             for item in assessment.worst(np.array(by_shape))
         ]
         table = {
-            "shapes": np.bincount(shapes.labels, minlength=len(categories)),
+            "shapes": np.bincount(split.labels, minlength=len(categories)),
             "mIoU": by_category,
         }
-        return Assessment(metrics, total, categories, table, mistakes)
+        return Assessment(metrics, categories, table, mistakes, total)
 
 
 @section
-class ScanSegmentation(_PerPoint):
-    """The `[task]` section for scans."""
+class ScanSegmentation(_PointLabelling[Scans]):
+    """Labels each point of a scan.
+
+    Attributes:
+        label_smoothing: The share of the target that is spread over all classes.
+    """
 
     name: str = "segmentation"
 
-    headline: ClassVar[str] = "miou"
-    labels: ClassVar[str] = "points"
+    kind = Scans
+    headline = "miou"
 
-    def order(self, scans: Scans, batch_size: int, seed: Sequence[int]) -> orders.Order:
-        return scans.crops(batch_size, seed)
+    @override
+    def result(self, scores: Any, given: Input, split: Scans) -> Segmentation:
+        settings = split.settings
+        ids = np.array([merged[0] for merged in settings.classes.values()])
+        no_label, up_axis = (*settings.ignore, _unused_id(ids))[0], settings.up_axis
+        return Segmentation(given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows)
 
-    def assess(self, scores: PointScores, scans: Scans) -> Assessment:
-        """From one confusion matrix over every labelled point of the files."""
-        classes = len(scans.classes)
+    @override
+    def assess(self, scores: PointScores, split: Scans) -> Assessment:
+        """Returns the metrics of one confusion matrix over every labelled point of the files."""
+        classes = len(split.classes)
         total, accuracies, mistakes = np.zeros((classes, classes), np.int64), [], []
-        for number, (scan, by_voxel) in enumerate(zip(scans.items, scores, strict=True)):
-            predicted, truth = by_voxel.argmax(axis=-1), scans.truth(number)
+        for number, (scan, by_voxel) in enumerate(zip(split.items, scores, strict=True)):
+            predicted, truth = by_voxel.argmax(axis=-1), split.truth(number)
             counted = np.flatnonzero((truth != UNLABELLED) & (scan.owners >= 0))
             confusion = assessment.confusion_of(
                 truth[counted], predicted[scan.owners[counted]], classes
@@ -121,34 +142,33 @@ class ScanSegmentation(_PerPoint):
             total += confusion
             accuracies.append(confusion.trace() / len(counted) if len(counted) else 1)
             shown = counted[:: len(counted) // assessment.MISTAKE_POINTS + 1]
-            voxels, title = scan.owners[shown], f"{scans.names[number]}: {accuracies[-1]:.0%} right"
+            voxels, title = scan.owners[shown], f"{split.names[number]}: {accuracies[-1]:.0%} right"
             mistakes.append(Mistake(title, scan.points[voxels], truth[shown], predicted[voxels]))
             kept = assessment.worst(np.array(accuracies))
             accuracies, mistakes = [accuracies[i] for i in kept], [mistakes[i] for i in kept]
 
-        overlaps, points = assessment.overlaps(total), total.sum(axis=1)
+        ious, points = assessment.class_ious(total), total.sum(axis=1)
         metrics = {
-            "count": len(scans),
+            "count": len(split),
             "points": int(points.sum()),
-            "miou": float(overlaps[points > 0].mean()),
+            "miou": float(ious[points > 0].mean()),
             "accuracy": float(total.trace() / points.sum()),
-            **_named("iou", scans.classes, np.where(points > 0, overlaps, np.nan)),
+            **named_metrics("iou", split.classes, np.where(points > 0, ious, np.nan)),
         }
         table = {
             "points": points,
-            "IoU": np.where(points > 0, overlaps, np.nan),
+            "IoU": np.where(points > 0, ious, np.nan),
             "recall": assessment.ratio(total.diagonal(), points),
             "precision": assessment.ratio(total.diagonal(), total.sum(axis=0)),
         }
-        return Assessment(metrics, total, scans.classes, table, mistakes)
+        return Assessment(metrics, split.classes, table, mistakes, total)
 
 
 def _allowed(batch: Batch) -> Array:
-    """Filler has no weights, and may have any class."""
+    """Marks the classes that each cloud may have. Padding has no weights, and may have any."""
     allowed = jnp.asarray(batch.class_weights) > 0
     return (allowed | ~allowed.any(axis=-1, keepdims=True))[:, None]
 
 
-def _named(metric: str, names: Sequence[str], values: np.ndarray) -> dict[str, float]:
-    pairs = zip(names, values.tolist(), strict=True)
-    return {f"{metric}/{name}": value for name, value in pairs if not np.isnan(value)}
+def _unused_id(ids: Int[np.ndarray, " classes"]) -> int:
+    return -1 if -1 not in ids else int(ids.min()) - 1

@@ -9,9 +9,9 @@ NAMES = "precision", "recall", "f1", "map", "ndcg"
 _QUERIES_AT_ONCE = 256  # So that memory grows with the gallery, and not with its square.
 
 
-def unit_rows(descriptors: Float[np.ndarray, "n c"]) -> Float[np.ndarray, "n c"]:
-    """Their products are then cosines. A row of zeros stays."""
-    return descriptors / np.maximum(np.linalg.norm(descriptors, axis=1, keepdims=True), 1e-12)
+def unit_rows(descriptors: Float[np.ndarray, "*n c"]) -> Float[np.ndarray, "*n c"]:
+    """Scales each row to unit length, so that products are cosines. A row of zeros stays zero."""
+    return descriptors / np.maximum(np.linalg.norm(descriptors, axis=-1, keepdims=True), 1e-12)
 
 
 def by_query(
@@ -20,9 +20,10 @@ def by_query(
     labels: Int[np.ndarray, " n"],
     sublabels: Int[np.ndarray, " n"],
 ) -> dict[str, Float[np.ndarray, " n"]]:
-    """Each shape queries them all, itself included, and gets a list by falling cosine.
+    """Returns each shape's metrics as a query of all the shapes, itself included.
 
-    That list is as long as the number of shapes predicted to share the query's class.
+    It retrieves a list by falling cosine, which is as long as the number of shapes predicted to
+    share its class.
     """
     descriptors = unit_rows(descriptors)
     lengths = np.minimum(np.bincount(predicted)[predicted], LONGEST_LIST)
@@ -40,13 +41,13 @@ def by_query(
 
 
 def _most_similar(similarity: Float[np.ndarray, " n"], count: int) -> Int[np.ndarray, " count"]:
-    """Ties go to the lowest index."""
+    """Returns the most similar items in order. Ties go to the lowest index."""
     candidates = np.flatnonzero(similarity >= np.partition(similarity, -count)[-count])
     return candidates[np.argsort(-similarity[candidates], kind="stable")[:count]]
 
 
 def _gains(query: int, items: np.ndarray, labels: np.ndarray, sublabels: np.ndarray) -> np.ndarray:
-    """3 for the query's subclass, 2 for its class without one, 1 for another of its subclasses."""
+    """Returns 3 for the query's subclass, 2 for its class without one, and 1 for another."""
     within_class = np.where(sublabels[items] == sublabels[query], 3, 1 + (sublabels[items] < 0))
     return within_class * (labels[items] == labels[query])
 

@@ -18,7 +18,7 @@ class Position:
 
     Attributes:
         step: The number of steps taken.
-        totals: Sums over the epoch so far: of `clouds`, `seconds`, and each figure times clouds.
+        totals: Sums over the epoch so far: of `clouds`, `seconds`, and each metric times clouds.
         history: The lines of `metrics.jsonl`.
         inherited: The files that the model of `train.init_from` was trained on.
     """
@@ -52,6 +52,9 @@ class Checkpoints:
         with contextlib.suppress(*([OSError, ValueError] if failure else [])):
             self._checkpointer.close()
 
+    def is_empty(self) -> bool:
+        return self._checkpointer.latest is None
+
     def save(self, state: Any, position: Position) -> None:
         """Returns once the checkpoint is safe. A step that is saved already is left alone."""
         latest = self._checkpointer.latest
@@ -67,7 +70,7 @@ class Checkpoints:
                 ) from error
 
     def restore(self, template: Any) -> tuple[Any, Position] | None:
-        """The newest checkpoint, with the shapes and shardings of `template`, if there is one."""
+        """Returns the newest checkpoint, with the shardings of `template`, if there is one."""
         latest = self._checkpointer.latest
         if latest is None:
             return None

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,31 +11,39 @@ import pydantic
 
 from pcnets._base import storage
 from pcnets._base.errors import UsageError, listed
-from pcnets.config import CONFIG_FILE, Experiment, load_experiment
+from pcnets.config import CONFIG_FILE, Experiment, code, load_experiment
 from pcnets.data import Splits
 from pcnets.inference import MODEL_FILE
 from pcnets.io.folders import RUN_FILE
 from pcnets.training.events import write_events
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # These leave the result as it is, so they may change between restarts. Data is known by content.
 _FREE_SETTINGS = {"name", "description", "data.dir", "train.checkpoint_minutes"}
 
-_Figures: Any = Annotated[dict[str, int | float], pydantic.Field(min_length=1)]
+_Metrics: Any = Annotated[dict[str, int | float], pydantic.Field(min_length=1)]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Identity:
+    """`run.json`: hashes of the data, and of the user's code, which format 1 did not record."""
+
     format_version: int
-    data: str = ""  # A later version may know its data in another way.
+    data: str = ""
+    code: dict[str, str] | None = None
 
 
 class RunFolder:
-    """Guards a folder against being overwritten by another run, and writes its small files."""
+    """Guards a folder against being overwritten by another run, and writes its small files.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Args:
+        path: The folder.
+        code_hashes: The hashes of the user's code in this run, from `OwnCode.hashes`.
+    """
+
+    def __init__(self, path: Path, code_hashes: Mapping[str, str]) -> None:
+        self.path, self._code_hashes = path, dict(code_hashes)
         self.checkpoints, self.model = path / "checkpoints", path / MODEL_FILE
         self._config, self._identity = path / CONFIG_FILE, path / RUN_FILE
         self._metrics, self._results = path / "metrics.jsonl", path / "results.json"
@@ -45,6 +53,9 @@ class RunFolder:
     def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
         """Raises if the folder holds saved work of another run, or files that are no run's."""
         identity = storage.read_json(self._identity, _Identity)
+        for setting in experiment.code_files():
+            if (copies := self.path / _code_folder(setting)).exists() and not code.is_copy(copies):
+                raise UsageError(f"a run would overwrite {copies}. Choose another --workdir.")
         if identity is None:
             ours = self.checkpoints, self.model, self._config, self._metrics, self._results
             ours += self.report, self._split, self._events
@@ -58,7 +69,7 @@ class RunFolder:
             raise UsageError(f"{self.path} was made by a newer pcnets; upgrade to open it")
         if not self.has_saved():
             return
-        old, new = load_experiment(self._config).settings(), experiment.settings()
+        old, new = _comparable(load_experiment(self._config)), _comparable(experiment)
         if data_fingerprint is None:  # What the data decides is not known yet.
             old = {path: value for path, value in old.items() if path in new}
         differences = [
@@ -66,6 +77,12 @@ class RunFolder:
             for path in sorted((old.keys() | new.keys()) - _FREE_SETTINGS)
             if old.get(path) != new.get(path)
         ]
+        if identity.code is not None and not differences:
+            differences = [
+                f"{path}: its code ({new.get(path, 'a subclass')}) is not what it was then"
+                for path in sorted(identity.code.keys() | self._code_hashes.keys())
+                if _is_edited(identity.code.get(path), self._code_hashes.get(path))
+            ]
         if data_fingerprint not in (None, identity.data):
             differences.append(
                 f"the data is not what {old.get('data.dir', 'its source')} held then"
@@ -90,19 +107,19 @@ class RunFolder:
             self.check(experiment, data_fingerprint)
             storage.remove_partial_files(self.path)
             if self.results() is None:
-                identity = dataclasses.asdict(_Identity(FORMAT_VERSION, data_fingerprint))
-                storage.write_json(self._identity, identity)
-                storage.write_whole(self._config, experiment.to_toml().encode())
+                identity = _Identity(FORMAT_VERSION, data_fingerprint, self._code_hashes)
+                storage.write_json(self._identity, dataclasses.asdict(identity))
+                storage.write_whole(self._config, self._with_copies(experiment).to_toml().encode())
                 if splits.files:
                     storage.write_json(self._split, splits.files)
             yield
 
     def results(self) -> dict[str, float] | None:
-        """The test figures, once the run has finished."""
-        return storage.read_json(self._results, _Figures)
+        """Returns the test metrics, or None if the run has not finished."""
+        return storage.read_json(self._results, _Metrics)
 
     def history(self) -> list[dict[str, float]]:
-        return storage.read_json_lines(self._metrics, _Figures)
+        return storage.read_json_lines(self._metrics, _Metrics)
 
     def write_results(self, results: dict[str, float]) -> None:
         storage.write_json(self._results, results)
@@ -114,3 +131,29 @@ class RunFolder:
     def has_saved(self) -> bool:
         steps = [path for path in self.checkpoints.glob("*") if path.name.isdigit()]
         return bool(steps) or self.model.exists() or self._results.exists()
+
+    def _with_copies(self, experiment: Experiment) -> Experiment:
+        """Copies the user's files into the folder, and returns an experiment that names those."""
+        changes = {}
+        for setting, reference in experiment.code_files().items():
+            file, copies = code.file_of(reference) or Path(), _code_folder(setting)
+            code.copy_to(file, self.path / copies)
+            changes[setting] = code.moved(reference, (copies / file.name).as_posix())
+        return experiment.changed(changes)
+
+
+def _code_folder(setting: str) -> Path:
+    return Path("code", setting.partition(".")[0])
+
+
+def _comparable(experiment: Experiment) -> dict[str, Any]:
+    """Returns the settings with a user's files by name alone, since a copy is the same code."""
+    names = experiment.without_paths().code_files()
+    return experiment.settings() | names
+
+
+def _is_edited(old: str | None, new: str | None) -> bool:
+    """Compares two hashes, unless they were made in different ways, as by two Python versions."""
+    if old is None or new is None:
+        return True
+    return old != new and old.partition(":")[0] == new.partition(":")[0]

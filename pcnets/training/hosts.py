@@ -16,7 +16,7 @@ def is_writer() -> bool:
 
 
 def highest(numbers: Sequence[int]) -> list[int]:
-    """Each number's maximum over the hosts."""
+    """Returns each number's maximum over the hosts."""
     if jax.process_count() == 1:
         return list(numbers)
     return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(axis=0).tolist()
@@ -41,5 +41,6 @@ def on_writer(action: Callable[[], Any]) -> Any:
 
 
 def check_same(key: str, what: str) -> None:
+    """Raises on every host unless all were given the same key."""
     if highest([on_writer(lambda: key) != key])[0]:
         raise UsageError(f"the hosts were not all given the same {what}")

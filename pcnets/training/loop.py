@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import collections
+import copy
 import functools
 import math
 import time
@@ -10,44 +11,53 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from pcnets import data, parallel
+from pcnets import parallel
 from pcnets._base import limits, progress
 from pcnets._base.errors import UsageError
 from pcnets._base.progress import log
 from pcnets.config import Experiment
 from pcnets.data import Batch, Splits
-from pcnets.inference import Predictor, load
+from pcnets.inference import Predictor
+from pcnets.inference.loading import open_model
+from pcnets.models import MODELS
 from pcnets.training import hosts
 from pcnets.training.checkpoints import Checkpoints, Position
 from pcnets.training.folder import RunFolder
-from pcnets.training.own_model import check_outputs
+from pcnets.training.freezing import Frozen
+from pcnets.training.optimizers import Optimizer
+from pcnets.training.own_code import OwnCode, check_outputs
 from pcnets.training.recipe import epoch_order
 from pcnets.training.signals import Interrupted, deferred_signals
-from pcnets.training.step import Learner, Prepared, State, steps_at_once
+from pcnets.training.step import Initializer, Preparer, State, StepInputs, Trainer, steps_at_once
 from pcnets.training.transfer import transferred
 
 _STEPS_TO_AGREE = 5  # Hosts must wait for each other to learn whether any wants to save.
 
 
 def fit(
-    experiment: Experiment, splits: Splits, folder: RunFolder, module: nn.Module | None
+    experiment: Experiment, splits: Splits, folder: RunFolder, model: nn.Module, own: OwnCode
 ) -> Predictor:
     """Trains from the last checkpoint to the end.
 
     Returns:
         The model of the epoch that did best on the validation split, or without one, of the last.
     """
-    log.info(
-        f"Training {experiment.name} on {splits.train}, "
-        f"with {jax.device_count()} x "
-        f"{jax.devices()[0].device_kind}, in {folder.path}"
-    )
+    devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    log.info(f"Training {experiment.name} on {splits.train}, with {devices}, in {folder.path}")
     with (
         limits.within_memory("Lower --batch_size, or else data.num_points."),
         parallel.all_devices(),
         Checkpoints(folder.checkpoints) as checkpoints,
     ):
-        return _Loop(experiment, splits, folder, checkpoints, module).run()
+        return _Loop(experiment, splits, folder, checkpoints, model, own).run()
+
+
+def build_trainer(experiment: Experiment, model: nn.Module, steps: int, own: OwnCode) -> Trainer:
+    """Returns what takes an experiment's steps."""
+    settings = experiment.train
+    optimizer = Optimizer.of(settings, steps, own.optimizer)
+    bfloat16 = settings.precision == "bfloat16"
+    return Trainer(model, experiment.task, optimizer, own.loss, Frozen(settings.freeze), bfloat16)
 
 
 class _Loop:
@@ -57,31 +67,38 @@ class _Loop:
         splits: Splits,
         folder: RunFolder,
         checkpoints: Checkpoints,
-        module: nn.Module | None,
+        model: nn.Module,
+        own: OwnCode,
     ) -> None:
-        self.experiment, self.splits, self.module = experiment, splits, module
-        self.data_settings = experiment.data_in_training
-        self.epochs = experiment.train.epochs or 0
+        self.experiment, self.settings, self.splits = experiment, experiment.train, splits
         self.folder, self.checkpoints = folder, checkpoints
-        self.order = functools.lru_cache(2)(functools.partial(epoch_order, experiment, splits))
-        self.epoch_steps = len(self.order(0))
-        model = module or experiment.build_model(splits.train.classes)
-        self.learner = Learner(experiment, model, self.epochs * self.epoch_steps)
+        self.train = copy.replace(splits.train, settings=experiment.data_in_training)
+        self.order = functools.lru_cache(2)(
+            functools.partial(epoch_order, experiment.task, self.settings, self.train)
+        )
+        self.epochs, self.epoch_steps = self.settings.epochs or 0, len(self.order(0))
+        self.total_steps, self.seed = self.epochs * self.epoch_steps, np.int32(self.settings.seed)
+
+        self.model = model
+        self.preparer = Preparer(self.model, experiment.augmentation, experiment.data.fit_into)
+        self.trainer = build_trainer(experiment, self.model, self.total_steps, own)
         parallel.make_room_for_programs()
-        if module:
-            check_outputs(module, experiment, self._batch(0), len(splits.train.classes))
+        if experiment.model.name not in MODELS:
+            check_outputs(self.model, experiment.task, self._batch(0), len(splits.classes))
         self.state, self.best, self.position = self._resume_or_start()
-        self.first_step, self.ahead = self.position.step, steps_at_once(experiment)
-        self.prepared: collections.deque[Prepared] = collections.deque()
+
+        self.first_step = self.position.step
+        self.ahead = steps_at_once(self.settings.batch_size, self.train.settings.num_points)
+        self.prepared: collections.deque[StepInputs] = collections.deque()
         self.running: collections.deque[tuple[int, int, Any]] = collections.deque()
         self.saved_at = self.counted_at = time.monotonic()
 
     def run(self) -> Predictor:
         position, epochs = self.position, self.epochs
-        interval = 60 * self.experiment.train.checkpoint_minutes
+        interval = 60 * self.settings.checkpoint_minutes
         patience = 1 if jax.process_count() == 1 else _STEPS_TO_AGREE
         with deferred_signals() as signals, self._bar() as self.bar:
-            while position.step < self.learner.total_steps:
+            while position.step < self.total_steps:
                 self.bar.set_description(f"Epoch {len(position.history) + 1}/{epochs}", False)
                 self._start_step()
                 if position.step == self.first_step + 1:  # Compiling is no part of the rate.
@@ -103,35 +120,26 @@ class _Loop:
         return self._predictor(jax.device_get(self.best or self.state.variables))
 
     def _resume_or_start(self) -> tuple[State, dict[str, Any], Position]:
-        """The state, the best variables by validation (none without it), and the position."""
-        state = parallel.replicate(self.learner.initial_state(self._batch(0)))
-        best = jax.tree.map(jax.numpy.copy, state.variables) if self.splits.validation else {}
+        """Returns the state, the best variables by validation (if any), and the position."""
+        variables = Initializer(self.model).variables(self._batch(0), self.seed)
+        position = Position()
+        if (name := self.settings.init_from) and self.checkpoints.is_empty():
+            source = open_model(name)
+            position.inherited = list(source.trained_on)
+            variables = transferred(variables, self.splits.classes, source, name)
+        state = parallel.replicate(self.trainer.initial_state(parallel.replicate(variables)))
+        best = jax.tree.map(jax.numpy.copy, state.variables) if self.splits.val else {}
         if restored := self.checkpoints.restore((state, best)):
             (state, best), position = restored
-            log.info(f"Resuming at step {position.step:,} of {self.learner.total_steps:,}.")
-        else:
-            position = Position()
-            if init_from := self.experiment.train.init_from:
-                source = load(init_from)
-                position.inherited = list(source.trained_on)
-                variables = transferred(
-                    state.variables, self.splits.train.classes, source, init_from
-                )
-                state = state._replace(variables=parallel.replicate(variables))
+            log.info(f"Resuming at step {position.step:,} of {self.total_steps:,}.")
         hosts.on_writer(lambda: self.folder.write_history(position.history))
         return state, best, position
 
     def _batch(self, step: int) -> Batch:
-        recipe, (epoch, index) = self.experiment.train, divmod(step, self.epoch_steps)
-        items, size = self.order(epoch)[index], parallel.padded_size(recipe.batch_size)
-        own = data.training_batch(
-            self.splits.train,
-            items,
-            parallel.own_rows(size),
-            self.data_settings,
-            (recipe.seed, step),
-        )
-        return parallel.shard(own)
+        epoch, index = divmod(step, self.epoch_steps)
+        rows = parallel.own_rows(parallel.padded_size(self.settings.batch_size))
+        numbers, seed = self.order(epoch)[index], (self.settings.seed, step)
+        return parallel.shard(self.train.training_batch(numbers, rows, seed))
 
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
@@ -143,28 +151,28 @@ class _Loop:
     def _start_step(self) -> None:
         number = self.position.step
         if not self.prepared:
-            last = self.learner.total_steps - 1
+            last = self.total_steps - 1
             batches = [self._batch(min(step, last)) for step in range(number, number + self.ahead)]
-            self.prepared.extend(self.learner.prepare(batches, np.int32(number)))
+            self.prepared.extend(self.preparer.inputs(batches, self.seed, np.int32(number)))
         if number == self.first_step:
-            parallel.check_room(Learner.step, self.learner, self.state, self.prepared[0])
-        self.state, figures = self.learner.step(self.state, self.prepared.popleft())
+            parallel.check_room(Trainer.step, self.trainer, self.state, self.prepared[0])
+        self.state, metrics = self.trainer.step(self.state, self.prepared.popleft())
         epoch, index = divmod(number, self.epoch_steps)
-        self.running.append((number, len(self.order(epoch)[index]), figures))
+        self.running.append((number, len(self.order(epoch)[index]), metrics))
         self.position.step += 1
 
     def _collect(self, leave: int = 0) -> None:
-        """Waits for the steps that have been started, but the last `leave`, and counts them."""
+        """Waits for the steps that have been started, except the last `leave`, and adds them up."""
         while len(self.running) > leave:
-            number, clouds, figures = self.running.popleft()
-            figures = {name: float(value) for name, value in jax.device_get(figures).items()}
-            if not math.isfinite(figures["loss"]):
+            number, clouds, metrics = self.running.popleft()
+            metrics = {name: float(value) for name, value in jax.device_get(metrics).items()}
+            if not math.isfinite(metrics["loss"]):
                 raise UsageError(
                     f"the loss is not finite at step {number + 1}, so training has stopped without "
                     f"saving that step. Try a lower train.learning_rate."
                 )
             now, totals = time.monotonic(), self.position.totals
-            sums = {name: value * clouds for name, value in figures.items()}
+            sums = {name: value * clouds for name, value in metrics.items()}
             for name, value in {**sums, "clouds": clouds, "seconds": now - self.counted_at}.items():
                 totals[name] = totals.get(name, 0) + value
             self.counted_at = now
@@ -175,22 +183,22 @@ class _Loop:
         self._collect()
         history, totals = self.position.history, self.position.totals
         clouds, seconds = totals.pop("clouds"), totals.pop("seconds")
-        figures = {f"train_{name}": total / clouds for name, total in sorted(totals.items())}
-        if self.splits.validation:
+        metrics = {f"train_{name}": total / clouds for name, total in sorted(totals.items())}
+        if self.splits.val:
             one_vote = self._predictor(self.state.variables).changed({"evaluate.votes": 1})
-            figures |= {
+            metrics |= {
                 f"val_{name}": value
-                for name, value in one_vote.assess(self.splits.validation).metrics.items()
+                for name, value in one_vote.assess(self.splits.val).metrics.items()
                 if isinstance(value, float) and "/" not in name
             }
             headline = f"val_{self.experiment.task.headline}"
-            if all(figures[headline] >= line[headline] for line in history):
+            if all(metrics[headline] >= line[headline] for line in history):
                 self.best = jax.tree.map(jax.numpy.copy, self.state.variables)
-        history.append({"epoch": len(history) + 1, **figures, "seconds": round(seconds, 2)})
+        history.append({"epoch": len(history) + 1, **metrics, "seconds": round(seconds, 2)})
         totals.clear()
         self._save()
         hosts.on_writer(lambda: self.folder.write_history(history, first_new=len(history) - 1))
-        summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
+        summary = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
         log.info(f"Epoch {len(history)}: {summary}, {clouds / seconds:,.1f} clouds/s")
 
     def _save(self) -> None:
@@ -199,8 +207,5 @@ class _Loop:
         self.saved_at = self.counted_at = time.monotonic()
 
     def _predictor(self, variables: dict[str, Any]) -> Predictor:
-        classes, trained_on = (
-            self.splits.train.classes,
-            [*self.splits.trained_on, *self.position.inherited],
-        )
-        return Predictor(self.experiment, classes, variables, trained_on, self.module)
+        trained_on = [*self.splits.trained_on, *self.position.inherited]
+        return Predictor(self.experiment, self.splits.classes, variables, trained_on, self.model)

@@ -1,31 +1,29 @@
-"""The order of a run's batches, and what the data decides about its length."""
+"""The order of a run's batches, and the settings that the data decides."""
 
-import dataclasses
+import copy
 import itertools
 import math
 
 import numpy as np
 
 from pcnets._base.progress import log
-from pcnets.config import Experiment
-from pcnets.data import Splits
+from pcnets.config import Experiment, TrainSettings
+from pcnets.data import Split
 from pcnets.data.orders import Order
+from pcnets.tasks import Task
 
-# Without `train.epochs`: passes over the data, and the fewest and most steps.
-_LENGTHS = {
-    "shapes": (100, 3_000, 100_000),
-    "parts": (100, 3_000, 100_000),
-    "points": (100, 1_500, 50_000),
-}
+_DEFAULT_PASSES = 100
 
 
-def completed(experiment: Experiment, splits: Splits) -> Experiment:
-    """The experiment with all that the data decides, which it prints."""
-    done = dataclasses.replace(experiment, data=splits.settings)
-    if done.train.epochs is None:
-        passes, fewest, most = _LENGTHS[done.task.labels]
-        steps = np.clip(passes * len(_pass(done, splits, 0, 0)), fewest, most)
-        done = done.changed({"train.epochs": math.ceil(steps / len(epoch_order(done, splits, 0)))})
+def completed(experiment: Experiment, train: Split) -> Experiment:
+    """Returns the experiment with every setting that the data decides, and logs those."""
+    task, settings = experiment.task.fitted_to(train), experiment.train
+    if settings.epochs is None:
+        one_pass = task.order(train, settings.batch_size, [settings.seed])
+        steps = np.clip(_DEFAULT_PASSES * len(one_pass), *train.default_steps)
+        epochs = math.ceil(steps / len(epoch_order(task, settings, train, 0)))
+        settings = copy.replace(settings, epochs=epochs)
+    done = copy.replace(experiment, data=train.settings, task=task, train=settings)
     given = experiment.settings()
     chosen = [
         f"{path} = {list(value) if isinstance(value, tuple) else value}"
@@ -37,16 +35,11 @@ def completed(experiment: Experiment, splits: Splits) -> Experiment:
     return done
 
 
-def epoch_order(experiment: Experiment, splits: Splits, epoch: int) -> Order:
-    """An epoch's batches: one pass over the data, or as many as `train.min_epoch_steps` takes."""
+def epoch_order(task: Task, settings: TrainSettings, train: Split, epoch: int) -> Order:
+    """Returns an epoch's batches: one pass over the data, or enough for `min_epoch_steps`."""
     order: Order = []
     for repeat in itertools.count():
-        order += _pass(experiment, splits, epoch, repeat)
-        if len(order) >= experiment.train.min_epoch_steps:
+        order += task.order(train, settings.batch_size, (settings.seed, epoch, repeat))
+        if len(order) >= settings.min_epoch_steps:
             break
     return order
-
-
-def _pass(experiment: Experiment, splits: Splits, epoch: int, repeat: int) -> Order:
-    recipe = experiment.train
-    return experiment.task.order(splits.train, recipe.batch_size, (recipe.seed, epoch, repeat))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcnets import plot
 from pcnets.inference import Predictor
-from pcnets.tasks import Assessment
+from pcnets.tasks import Assessment, format_metric
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em }
@@ -21,18 +21,26 @@ _SEGMENTATION_MISTAKES = 4
 
 
 def report(predictor: Predictor, history: Sequence[Mapping[str, float]], test: Assessment) -> bytes:
+    """Returns the page, with its pictures inside it."""
     experiment, classes = predictor.experiment, predictor.classes
-    overall = [(name, value) for name, value in test.metrics.items() if "/" not in name]
-    by_class = zip(test.rows, *(column.tolist() for column in test.table.values()), strict=True)
+    overall = [(name, _cell(name, x)) for name, x in test.metrics.items() if "/" not in name]
+    columns = ([_cell(name, x) for x in column.tolist()] for name, column in test.table.items())
+    by_row = zip(test.rows, *columns, strict=True)
     settings = experiment.without_paths().to_toml()
     sections = {
-        "Test split": _table(["figure", "value"], overall),
-        "Training": _image(plot.curves(history), "The loss and other figures of each epoch"),
-        "Confusion": _image(plot.confusion(test.confusion, classes), "True and predicted classes"),
-        "By class": _table(["class", *test.table], by_class),
-        "Worst mistakes": _mistakes(test, classes),
-        "Settings": f"<pre>{html.escape(settings)}</pre>",
+        "Test split": _table(["metric", "value"], overall),
+        "Training": _image(plot.curves(history), "The loss and other metrics of each epoch"),
     }
+    if test.confusion is not None:
+        picture = plot.confusion(test.confusion, classes)
+        sections["Confusion"] = _image(picture, "True and predicted classes")
+        sections["By class"] = _table(["class", *test.table], by_row)
+    if test.estimates is not None:
+        picture = plot.estimates(*test.estimates, classes)
+        sections["Estimates"] = _image(picture, "True and estimated targets")
+        sections["By target"] = _table(["target", *test.table], by_row)
+    sections["Worst mistakes"] = _mistakes(test, classes)
+    sections["Settings"] = f"<pre>{html.escape(settings)}</pre>"
     title = html.escape(experiment.name)
     body = "\n".join(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items())
     return (
@@ -62,18 +70,16 @@ def _mistakes(test: Assessment, classes: Sequence[str]) -> str:
     )
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(tag: str, cells: Iterable[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
-    body = "".join(line("td", map(_cell, row)) for row in rows)
+    body = "".join(line("td", row) for row in rows)
     return f"<table>\n{line('th', header)}{body}</table>"
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.1%}"
-    return f"{value:,}" if isinstance(value, int) else value
+def _cell(name: str, value: float) -> str:
+    return "" if np.isnan(value) else format_metric(name, value)
 
 
 def _image(figure: Any, description: str) -> str:

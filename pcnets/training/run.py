@@ -1,7 +1,6 @@
 """A whole run: from an experiment's name to a scored model in a folder."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,32 +8,22 @@ from typing import Any
 
 import flax.linen as nn
 
-from pcnets import inference
 from pcnets._base import storage
 from pcnets._base.progress import log
-from pcnets.config import Experiment, ExperimentLike, load_experiment
-from pcnets.data import Arrays, Splits, load_training
-from pcnets.models import OwnModelSettings
+from pcnets.config import Experiment, ExperimentLike, code, load_data, load_experiment
+from pcnets.data import Arrays, Splits
+from pcnets.inference import Predictor, Run, model_file
+from pcnets.inference.loading import open_model
+from pcnets.tasks import Loss
 from pcnets.training import hosts
 from pcnets.training.folder import RunFolder
 from pcnets.training.loop import fit
+from pcnets.training.optimizers import OwnOptimizer
+from pcnets.training.own_code import OwnCode
 from pcnets.training.recipe import completed
 from pcnets.training.report import report
 
 type PathLike = str | os.PathLike[str]
-
-
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """A finished run. It serves as the path of its folder, as in `pcnets.load(run)`."""
-
-    workdir: Path
-    results: dict[str, float]
-    history: list[dict[str, float]] = dataclasses.field(repr=False)
-    module: nn.Module | None = dataclasses.field(default=None, repr=False)
-
-    def __fspath__(self) -> str:
-        return str(self.workdir)
 
 
 def train(
@@ -49,11 +38,13 @@ def train(
     settings: Mapping[str, Any] | None = None,
     model: nn.Module | None = None,
     data: Arrays | None = None,
+    loss: Loss | None = None,
+    optimizer: OwnOptimizer | None = None,
 ) -> Run:
     """Trains an experiment and scores its test split. The same call again resumes or reports.
 
     Args:
-        experiment: A name, or a TOML file.
+        experiment: A name from `pcnets list`, a TOML file, or an `Experiment`.
         data_dir: The data set's folder or zip file. By default it is downloaded.
         workdir: The run's folder, by default `runs/<experiment>`.
         epochs: Short for the setting `train.epochs`.
@@ -64,6 +55,11 @@ def train(
         model: Your own module, in place of the experiment's network.
         data: `(clouds, labels)`, or such pairs under "train", "test" and perhaps "val", in place
             of a folder.
+        loss: Your own `loss(outputs, targets)`, which gives a value for each cloud or point.
+        optimizer: Your own `optimizer(schedule)`, which gives an optax transformation.
+
+    Returns:
+        The run, with its results. `pcnets.load` opens its model.
 
     Raises:
         UsageError: For bad settings or data, a folder that holds another run, or divergence.
@@ -77,39 +73,39 @@ def train(
         "train.init_from": init_from,
     }
     given = {path: value for path, value in shorthands.items() if value is not None}
-    if model is not None:
-        given |= {"model.name": "own", "model.module": OwnModelSettings.of(model).module}
-    loaded = load_experiment(experiment, {**(settings or {}), **given})
-    folder = RunFolder(Path(workdir or Path("runs", loaded.name)).expanduser().absolute())
+    own = OwnCode(model, loss, optimizer)
+    loaded = load_experiment(experiment, {**(settings or {}), **given, **own.settings()})
+    own = own.resolved(loaded)
+    path = Path(workdir or Path("runs", loaded.name)).expanduser().absolute()
+    folder = RunFolder(path, hashes := own.hashes(loaded))
     # Mistakes are looked for before a long download or read, and not only after it.
     hosts.on_writer(lambda: folder.check(loaded))
     if loaded.train.init_from and not hosts.on_writer(folder.has_saved):
-        inference.load(loaded.train.init_from)
-    splits = load_training(loaded.data, data)
-    loaded = completed(loaded, splits)
-    hosts.check_same(
-        storage.digest(loaded.changed({"data.dir": None}), splits.fingerprint()),
-        "settings and data",
-    )
+        open_model(loaded.train.init_from)
+    splits = load_data(loaded, data=data)
+    loaded = completed(loaded, splits.train)
+    key = storage.digest(loaded.without_paths().settings(), hashes, splits.fingerprint())
+    hosts.check_same(key, "settings and data")
 
     with contextlib.ExitStack() as claim:
         hosts.on_writer(lambda: claim.enter_context(folder.claimed(loaded, splits)))
         if hosts.on_writer(folder.results) is None:
-            _finish(loaded, splits, folder, model)
+            _finish(loaded, splits, folder, own)
         else:
             log.info(f"The run in {folder.path} has already finished.")
-        return Run(
-            folder.path, hosts.on_writer(folder.results), hosts.on_writer(folder.history), model
-        )
+        return Run(path, hosts.on_writer(folder.results), hosts.on_writer(folder.history), model)
 
 
-def _finish(
-    experiment: Experiment, splits: Splits, folder: RunFolder, module: nn.Module | None
-) -> None:
+def _finish(experiment: Experiment, splits: Splits, folder: RunFolder, own: OwnCode) -> None:
+    """Trains and saves the model unless that is done, then scores what was saved."""
+    model = own.model or experiment.build_model(splits.classes)
     if not hosts.on_writer(folder.model.exists):
-        trained = fit(experiment, splits, folder, module)
-        hosts.on_writer(lambda: inference.save(trained, folder.model))
-    predictor = inference.load(folder.path, model=module)
+        file = code.file_of(experiment.model.name)
+        sources = code.sources(file) if file else {}  # Now, since it may be edited during training.
+        trained = fit(experiment, splits, folder, model, own)
+        hosts.on_writer(lambda: model_file.write(trained, folder.model, sources=sources))
+    variables = model_file.read(folder.model)[1]
+    predictor = Predictor(experiment, splits.classes, variables, module=model)
     test = predictor.assess(splits.test)
     hosts.on_writer(
         lambda: storage.write_whole(folder.report, report(predictor, folder.history(), test))

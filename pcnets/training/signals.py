@@ -17,7 +17,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Gives a list that collects the signals. A second Ctrl-C does not wait."""
+    """Yields a list that collects the signals. A second Ctrl-C does not wait."""
     received: list[int] = []
 
     def note(number: int, _: FrameType | None) -> None:

@@ -1,4 +1,4 @@
-"""The optimiser and the training step, as pure functions of the state."""
+"""The training step, as pure functions of the state."""
 
 import dataclasses
 import functools
@@ -13,9 +13,14 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from pcnets import ops
-from pcnets.config import Experiment
-from pcnets.data import Batch
+from pcnets._base.fingerprint import ComparedByContent
+from pcnets.data import Augmentation, Batch
+from pcnets.data.settings import Normalization
 from pcnets.models.network import Network
+from pcnets.tasks import Loss, Task
+from pcnets.tasks.base import Metrics
+from pcnets.training.freezing import Frozen, merged
+from pcnets.training.optimizers import Optimizer
 
 _POINTS_AT_ONCE = 1 << 19  # On each device. Their searches take up to a few gigabytes.
 
@@ -27,7 +32,7 @@ class State(NamedTuple):
     optimizer: Any
 
 
-class Prepared(NamedTuple):
+class StepInputs(NamedTuple):
     """What a step reads: an augmented batch, its geometry if the model takes one, and keys."""
 
     batch: Batch
@@ -35,95 +40,108 @@ class Prepared(NamedTuple):
     rngs: dict[str, PRNGKeyArray]
 
 
-@dataclasses.dataclass(frozen=True)
-class Learner:
-    """A network with its experiment's recipe. Every random draw follows from the seed and step."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Initializer(ComparedByContent):
+    """Draws a model's first variables."""
 
-    experiment: Experiment
     model: nn.Module
-    total_steps: int
 
     @functools.partial(jax.jit, static_argnums=0)
-    def initial_state(self, batch: Batch) -> State:
-        key = jax.random.key(self.experiment.train.seed)
-        variables = dict(self.model.init(key, batch.points, **batch.inputs(), train=False))
-        return State(variables, self._optimizer().init(variables["params"]))
+    def variables(self, batch: Batch, seed: Int[Array, ""]) -> dict[str, Any]:
+        key = jax.random.key(seed)
+        return dict(self.model.init(key, batch.points, **batch.inputs(), train=False))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Preparer(ComparedByContent):
+    """Augments batches and computes their geometry. Every draw follows from the seed and step."""
+
+    model: nn.Module
+    augmentation: Augmentation
+    normalization: Normalization
 
     @functools.partial(jax.jit, static_argnums=0)
-    def prepare(self, batches: Sequence[Batch], first: Int[Array, ""]) -> list[Prepared]:
-        """The inputs of the steps from `first` on.
+    def inputs(
+        self, batches: Sequence[Batch], seed: Int[Array, ""], first_step: Int[Array, ""]
+    ) -> list[StepInputs]:
+        """Returns the inputs of a step for each batch.
 
         On an accelerator, sampling is hundreds of tiny kernels whose time hardly depends on the
-        batch, so it pays to make the geometry of many steps at once.
+        batch, so it pays to compute the geometry of many steps at once.
         """
         stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *batches)
-        prepared = jax.vmap(self._prepared)(stacked, first + jnp.arange(len(batches)))
-        return [jax.tree.map(operator.itemgetter(place), prepared) for place in range(len(batches))]
+        steps = first_step + jnp.arange(len(batches))
+        inputs = jax.vmap(self._of_step, (0, None, 0))(stacked, seed, steps)
+        return [jax.tree.map(operator.itemgetter(place), inputs) for place in range(len(batches))]
 
-    @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-    def step(self, state: State, prepared: Prepared) -> tuple[State, dict[str, Array]]:
-        """The next state, and the task's figures. `loss` is NaN if the new state is not finite."""
-        batch, geometry, rngs = prepared
-
-        def objective(params: Any) -> tuple[Array, Any]:
-            outputs, statistics = self.model.apply(
-                {**state.variables, "params": params},
-                batch.points,
-                **batch.inputs(),
-                **geometry,
-                train=True,
-                method=self.experiment.task.method,
-                mutable=["batch_stats"],
-                rngs=rngs,
-            )
-            figures = self.experiment.task.objective(outputs, batch)
-            return figures["loss"], (figures, statistics)
-
-        params = state.variables["params"]
-        with ops.bfloat16(self.experiment.train.precision == "bfloat16"):
-            gradients, (figures, statistics) = jax.grad(objective, has_aux=True)(params)
-        updates, optimizer = self._optimizer().update(gradients, state.optimizer, params)
-        variables = {
-            **state.variables,
-            **statistics,
-            "params": optax.apply_updates(params, updates),
-        }
-        figures["loss"] = jnp.where(
-            jnp.isfinite(optax.tree.sum(variables)), figures["loss"], jnp.nan
-        )
-        return State(variables, optimizer), figures
-
-    def _prepared(self, batch: Batch, number: Int[Array, ""]) -> Prepared:
-        key = jax.random.fold_in(jax.random.key(self.experiment.train.seed), number)
+    def _of_step(self, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""]) -> StepInputs:
+        key = jax.random.fold_in(jax.random.key(seed), step)
         augmenting, dropout, sampling = jax.random.split(key, 3)
-        batch = self.experiment.augmentation(batch, augmenting, self.experiment.data.normalization)
+        batch = self.augmentation(batch, augmenting, self.normalization)
         geometry = {}
         if isinstance(self.model, Network):
             cloud = batch.points, batch.inputs().get("features"), batch.mask
             geometry["geometry"] = self.model.geometry(*cloud, key=sampling, train=True)
-        return Prepared(batch, geometry, {"dropout": dropout, "sampling": sampling})
-
-    def _optimizer(self) -> optax.GradientTransformation:
-        recipe = self.experiment.train
-        schedule = optax.warmup_cosine_decay_schedule(
-            init_value=0.0,
-            peak_value=recipe.learning_rate,
-            warmup_steps=int(recipe.warmup * self.total_steps),
-            decay_steps=self.total_steps,
-            end_value=recipe.final_learning_rate,
-        )
-        return optax.chain(
-            optax.clip_by_global_norm(recipe.max_gradient_norm),
-            optax.adamw(schedule, weight_decay=recipe.weight_decay, mask=_is_kernel),
-        )
+        return StepInputs(batch, geometry, {"dropout": dropout, "sampling": sampling})
 
 
-def steps_at_once(experiment: Experiment) -> int:
-    """How many to `prepare` in one call."""
-    clouds = -(-experiment.train.batch_size // jax.device_count())
-    points = clouds * (experiment.data_in_training.num_points or 1)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trainer(ComparedByContent):
+    """Takes gradient steps.
+
+    Attributes:
+        loss: A user's function in place of the task's loss.
+    """
+
+    model: nn.Module
+    task: Task
+    optimizer: Optimizer
+    loss: Loss | None = None
+    frozen: Frozen = dataclasses.field(default_factory=Frozen)
+    bfloat16: bool = False
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def initial_state(self, variables: dict[str, Any]) -> State:
+        self.frozen.check(variables["params"])
+        trainable: Any = self.frozen.trainable(variables["params"])
+        return State(variables, self.optimizer.build().init(trainable))
+
+    @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+    def step(self, state: State, inputs: StepInputs) -> tuple[State, Metrics]:
+        """Returns the next state, and the task's metrics. `loss` is NaN if that is not finite."""
+        batch, geometry, rngs = inputs
+
+        def objective(params: Any) -> tuple[Array, Any]:
+            with self.frozen.running_statistics():
+                outputs, statistics = self.model.apply(
+                    merged(state.variables, {"params": params}),
+                    batch.points,
+                    **batch.inputs(),
+                    **geometry,
+                    train=True,
+                    method=self.task.method,
+                    mutable=["batch_stats"],
+                    rngs=rngs,
+                )
+            if self.loss is None:
+                metrics = self.task.objective(outputs, batch)
+            else:
+                metrics = self.task.objective_with(self.loss, outputs, batch)
+            return metrics["loss"], (metrics, statistics)
+
+        params: Any = self.frozen.trainable(state.variables["params"])
+        with ops.bfloat16(self.bfloat16):
+            gradients, (metrics, statistics) = jax.grad(objective, has_aux=True)(params)
+        updates, optimizer = self.optimizer.build().update(gradients, state.optimizer, params)
+        changes = {name: self.frozen.trainable(values) for name, values in statistics.items()}
+        changes["params"] = optax.apply_updates(params, updates)  # pyright: ignore[reportArgumentType]
+        variables = merged(state.variables, changes)
+        is_finite = jnp.isfinite(optax.tree.sum(variables))
+        metrics["loss"] = jnp.where(is_finite, metrics["loss"], jnp.nan)
+        return State(variables, optimizer), metrics
+
+
+def steps_at_once(batch_size: int, num_points: int) -> int:
+    """Returns how many steps' inputs to prepare in one call."""
+    points = -(-batch_size // jax.device_count()) * num_points
     return 1 if jax.default_backend() == "cpu" else min(max(_POINTS_AT_ONCE // points, 1), 16)
-
-
-def _is_kernel(params: Any) -> Any:
-    return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)

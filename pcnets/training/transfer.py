@@ -12,7 +12,7 @@ from pcnets._base.progress import log
 def transferred(
     fresh: dict[str, Any], classes: tuple[str, ...], source: inference.Predictor, model: str
 ) -> dict[str, Any]:
-    """`fresh` with the values of a saved model, whose encoder must fit.
+    """Returns `fresh` with the values of a saved model, whose encoder must fit.
 
     A head of another shape stays fresh, and so does a last layer for other classes.
     """

@@ -11,8 +11,8 @@ import pytest
 
 from pcnets import UsageError
 from pcnets._base import storage
-from pcnets.data import DATASETS, DataSettings, load_training
-from pcnets.data.download import Download, as_folder
+from pcnets.data import DATASETS, ObjectSettings, Shapes, load_splits
+from pcnets.data.sources.download import Download, as_folder
 from tests.data.test_layouts import write_hdf5
 
 
@@ -43,9 +43,9 @@ def download(monkeypatch):
     def load(addresses, checksum):
         origin = Download(addresses, {"set.zip": checksum})
         monkeypatch.setitem(
-            DATASETS, "modelnet40", dataclasses.replace(DATASETS["modelnet40"], origin=origin)
+            DATASETS, "modelnet40", dataclasses.replace(DATASETS["modelnet40"], default=origin)
         )
-        return load_training(DataSettings(name="modelnet40"))
+        return load_splits(Shapes, ObjectSettings(name="modelnet40"))
 
     return load
 
@@ -102,4 +102,4 @@ def test_an_archive_that_the_disk_has_no_room_for_is_refused_at_once(tmp_path):
 def test_half_an_archive_is_refused(server, tmp_path):
     (tmp_path / "half.zip").write_bytes((tmp_path / "set.zip").read_bytes()[:999])
     with pytest.raises(UsageError, match=r"half\.zip is neither a folder nor a whole zip file"):
-        load_training(DataSettings(name="modelnet40", dir=str(tmp_path / "half.zip")))
+        load_splits(Shapes, ObjectSettings(name="modelnet40", dir=str(tmp_path / "half.zip")))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pcnets import UsageError
-from pcnets.data import DataSettings, load_test, load_training
+from pcnets.data import ObjectSettings, PartShapes, Shapes, load_splits, load_test
 from tests.helpers import class_folders
 
 RNG = np.random.default_rng(0)
@@ -57,7 +57,8 @@ def write_resampled(root):
 
 
 def load(folder, name="modelnet40", **settings):
-    return load_training(DataSettings(name=name, dir=str(folder), **settings))
+    kind = PartShapes if name == "shapenet_part" else Shapes
+    return load_splits(kind, ObjectSettings(name=name, dir=str(folder), **settings))
 
 
 @pytest.mark.parametrize("write", [write_folders, write_hdf5, write_resampled])
@@ -92,7 +93,7 @@ def test_scanobjectnn(tmp_path):
     plain = load(write_folders(tmp_path / "plain"))
     np.testing.assert_array_equal(splits.test.items[2].points, plain.test.items[2].points)
     with pytest.raises(UsageError, match=r"needs --data_dir.*h5_files\.zip"):
-        load_training(DataSettings(name="scanobjectnn"))
+        load_splits(Shapes, ObjectSettings(name="scanobjectnn"))
     with pytest.raises(
         UsageError, match=r"data\.normals is true, but 6 of the 6 train shapes have none"
     ):
@@ -181,7 +182,7 @@ def test_real_resampled_files_stand_upright(real_data, tmp_path):
     (tmp_path / "set/modelnet40_test.txt").write_text(
         "\n".join(p.stem for p in tmp_path.glob("set/*/*.txt"))
     )
-    shapes = load_test(DataSettings(name="modelnet40", dir=str(tmp_path), normals=True))
+    shapes = load_test(Shapes, ObjectSettings(name="modelnet40", dir=str(tmp_path), normals=True))
     drawn = shapes.items[shapes.classes.index("airplane")].draw(10_000, [0], normals=True)
     airplane = np.hstack(drawn[:2])
     assert airplane.shape == (10_000, 6)

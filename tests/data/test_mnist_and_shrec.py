@@ -5,7 +5,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError
-from pcnets.data import DataSettings, load_test
+from pcnets.data import ObjectSettings, Shapes, load_test
 from tests.data.test_layouts import load
 
 
@@ -42,7 +42,7 @@ def test_a_cut_idx_file_is_named(tmp_path):
 
 
 def test_the_real_mnist(real_data):
-    test = load_test(DataSettings(name="mnist", dir=str(real_data("mnist"))))
+    test = load_test(Shapes, ObjectSettings(name="mnist", dir=str(real_data("mnist"))))
     assert np.bincount(test.labels).tolist() == [
         980,
         1135,

@@ -5,7 +5,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError, data
-from pcnets.data import DataSettings
+from pcnets.data import ObjectSettings
 from tests.data.test_layouts import load
 from tests.helpers import class_folders, random_clouds
 
@@ -46,7 +46,7 @@ def test_a_model_is_never_scored_on_what_it_was_trained_on(tmp_path):
     splits = load(flat(tmp_path / "old", {"a": 10, "b": 10}), "custom")
     grown = flat(tmp_path / "new", {"a": 15, "b": 10})
     test = data.load_test(
-        DataSettings(name="custom", dir=str(grown)), ("a", "b"), splits.trained_on
+        data.Shapes, ObjectSettings(name="custom", dir=str(grown)), ("a", "b"), splits.trained_on
     )
     assert set(test.names) == {*splits.files["test"], *(f"a/{n}.npy" for n in range(10, 15))}
 
@@ -57,12 +57,13 @@ def test_bad_files_stop_training_unless_it_may_go_on(tmp_path):
     (tmp_path / "long/test/link.npy").symlink_to("gone.npy")
     with pytest.raises(UsageError, match=r"(?s)cut\.ply.*link\.npy.*data\.skip_bad_files"):
         load(tmp_path, "custom")
-    assert [len(split) for split in load(tmp_path, "custom", skip_bad_files=True)[:3:2]] == [21, 9]
+    splits = load(tmp_path, "custom", skip_bad_files=True)
+    assert (len(splits.train), len(splits.test)) == (21, 9)
 
 
 def test_numbered_classes_in_memory_keep_their_order():
     arrays = {name: (random_clouds(12, len(name), 3), np.arange(12)) for name in ("train", "test")}
-    splits = data.load_training(DataSettings(name="custom"), arrays)
+    splits = data.load_splits(data.Shapes, ObjectSettings(name="custom"), arrays)
     assert splits.train.labels.tolist() == list(range(12))
 
 
@@ -78,7 +79,7 @@ def test_numbered_classes_in_memory_keep_their_order():
 )
 def test_arrays_that_cannot_be_used_say_why(arrays, message):
     with pytest.raises(UsageError, match=message):
-        data.load_training(DataSettings(name="custom"), arrays)
+        data.load_splits(data.Shapes, ObjectSettings(name="custom"), arrays)
 
 
 def test_a_further_folder_does_not_turn_splits_into_classes(tmp_path):
@@ -102,11 +103,15 @@ def test_one_shape_in_two_formats_stays_on_one_side(tmp_path):
 
 def test_files_given_in_a_list_are_known_again_in_their_folder(tmp_path):
     paths = sorted(flat(tmp_path, {"a": 5, "b": 5}).rglob("*.npy"))
-    splits = data.load_training(
-        DataSettings(name="custom"), (paths, [p.parent.name for p in paths])
+    splits = data.load_splits(
+        data.Shapes, ObjectSettings(name="custom"), (paths, [p.parent.name for p in paths])
     )
     assert (
-        len(data.load_test(DataSettings(name="custom", dir=str(tmp_path)), (), splits.trained_on))
+        len(
+            data.load_test(
+                data.Shapes, ObjectSettings(name="custom", dir=str(tmp_path)), (), splits.trained_on
+            )
+        )
         == 2
     )
 

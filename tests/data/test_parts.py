@@ -6,7 +6,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError
-from pcnets.data import DataSettings, load_test
+from pcnets.data import ObjectSettings, PartShapes, load_test
 from tests.data.test_layouts import load
 
 MUG, BAG = ("03797390", 36), ("02773838", 4)
@@ -39,17 +39,18 @@ def test_both_editions_give_the_same_upright_parts(tmp_path):
     ]
     for splits in editions:
         assert splits.train.classes == ("Bag/4", "Bag/5", "Mug/36", "Mug/37")
-        for item, shape in enumerate(splits.test.shapes.items):
+        for item, shape in enumerate(splits.test.items):
             truth = splits.test.truth(item)
-            assert set(truth // 2) == {splits.test.shapes.labels[item]}
+            assert set(truth // 2) == {splits.test.labels[item]}
             assert shape.points[truth % 2 == 1, 2].min() > shape.points[truth % 2 == 0, 2].max()
-    np.testing.assert_array_equal(*(each.train.shapes.items[5].points for each in editions))
+    np.testing.assert_array_equal(*(each.train.items[5].points for each in editions))
 
 
 def test_a_shape_that_two_lists_name_is_only_tested_on(tmp_path):
     path = part_folder(tmp_path) / "train_test_split/shuffled_train_file_list.json"
     path.write_text(json.dumps([*json.loads(path.read_text()), f"shape_data/{MUG[0]}/test0"]))
-    assert [len(split) for split in load(tmp_path, "shapenet_part")[:3:2]] == [8, 4]
+    splits = load(tmp_path, "shapenet_part")
+    assert (len(splits.train), len(splits.test)) == (8, 4)
 
 
 def test_labels_that_do_not_match_their_points_are_named(tmp_path):
@@ -88,8 +89,10 @@ def test_the_real_normal_edition(real_data, tmp_path):
     ids = [f"shape_data/{path.parent.name}/{path.stem}" for path in root.glob("*/*.txt")]
     (root / "train_test_split").mkdir()
     (root / "train_test_split/shuffled_test_file_list.json").write_text(json.dumps(ids))
-    shapes = load_test(DataSettings(name="shapenet_part", dir=str(tmp_path), normals=True))
-    assert shapes.classes == ("Skateboard", "Table")
+    shapes = load_test(
+        PartShapes, ObjectSettings(name="shapenet_part", dir=str(tmp_path), normals=True)
+    )
+    assert shapes.categories == ("Skateboard", "Table")
     assert set(shapes.items[0].labels) <= {44, 45, 46} and set(shapes.items[3].labels) <= {
         47,
         48,

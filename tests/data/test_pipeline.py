@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from pcnets import UsageError, data, io
+from pcnets import UsageError, io
 from pcnets._base import storage
-from pcnets.data import Augmentation, Batch, DataSettings, orders, transforms
-from pcnets.data.preprocessing import preprocess
+from pcnets.data import Augmentation, Batch, orders, transforms
+from pcnets.data.objects.shape import preprocess
 from tests.data.test_layouts import load
 from tests.helpers import class_folders, on_x_axis, random_clouds
 
@@ -16,10 +16,6 @@ KEY = jax.random.key(0)
 
 def batch_of(points, **fields):
     return Batch(points, np.ones(points.shape[:2], bool), np.zeros(len(points), int), **fields)
-
-
-def drawing(num_points):
-    return DataSettings(name="shapes", num_points=num_points)
 
 
 def test_map_coordinates_keep_their_spacing():
@@ -51,13 +47,8 @@ def test_order_units_and_nan_rows_do_not_change_what_a_network_sees(tmp_path, ca
     clean, changed = class_folders(tmp_path / "clean"), class_folders(tmp_path / "changed")
     for path in changed.rglob("*.npy"):
         np.save(path, np.vstack([np.load(path)[::-1] * 1000 + 5e6, [[np.nan, 0, 0]]]))
-    batches = [
-        data.evaluation_batch(load(folder).test, np.arange(9), 9, drawing(16), 0)
-        for folder in (clean, changed)
-    ]
-    np.testing.assert_allclose(
-        *(transforms.normalize(b, "ball").points for b in batches), atol=1e-6
-    )
+    batches = [next(load(folder, num_points=16).test.batches(9)) for folder in (clean, changed)]
+    np.testing.assert_allclose(*(batch.points for batch in batches), atol=1e-6)
     assert "Left out 21 points" in capsys.readouterr().err
 
 
@@ -91,11 +82,11 @@ def test_a_damaged_cache_is_named(tmp_path, monkeypatch, name, damage):
 
 def test_validation_is_a_part_of_each_class_or_the_datas_own(tmp_path):
     splits = load(class_folders(tmp_path / "a"), validation=0.3)
-    assert np.bincount(splits.validation.labels).tolist() == [2, 2, 2]
-    both = splits.train.items + splits.validation.items
+    assert np.bincount(splits.val.labels).tolist() == [2, 2, 2]
+    both = splits.train.items + splits.val.items
     assert len({shape.points.tobytes() for shape in both}) == len(both) == 21
     own = load(class_folders(tmp_path / "b", {"train": 2, "val": 1, "test": 1}))
-    assert (len(own.train), len(own.validation)) == (6, 3)
+    assert (len(own.train), len(own.val)) == (6, 3)
     with pytest.raises(UsageError, match="its own val split"):
         load(tmp_path / "b", validation=0.5)
 
@@ -122,10 +113,8 @@ def test_balanced_batches_have_equally_many_of_each_of_their_classes():
 
 
 def test_batches_mask_small_clouds_and_draw_afresh_from_large_ones(tmp_path):
-    shapes, items = load(class_folders(tmp_path)).train, np.arange(21)
-    first, second = (
-        data.training_batch(shapes, items, 24, drawing(48), (0, step)) for step in (0, 1)
-    )
+    shapes, items = load(class_folders(tmp_path), num_points=48).train, np.arange(21)
+    first, second = (shapes.training_batch(items, range(24), (0, step)) for step in (0, 1))
     sizes = np.array([len(shape.points) for shape in shapes.items])
     assert first.mask.sum(axis=1).tolist() == [*np.minimum(sizes, 48), 0, 0, 0]
     assert (first.points != second.points).any(axis=(1, 2))[:21].tolist() == (sizes > 48).tolist()

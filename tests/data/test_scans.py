@@ -10,7 +10,7 @@ from pcnets import Cloud, UsageError, data
 from pcnets.data import ScanSettings
 from pcnets.data.scans import cells, voxels
 from pcnets.data.scans.features import feature
-from pcnets.data.scans.scan import prepared
+from pcnets.data.scans.scan import preprocess
 from tests import surveys
 from tests.helpers import on_x_axis
 
@@ -19,7 +19,7 @@ FIXED = ScanSettings(name="scans", features=(), voxel_size=0.1, radius=0.25, num
 
 
 def load(folder, **settings):
-    return data.load_training(ScanSettings(name="scans", dir=str(folder), **settings))
+    return data.load_splits(data.Scans, ScanSettings(name="scans", dir=str(folder), **settings))
 
 
 def write(folder, clouds, suffix=".las"):
@@ -45,11 +45,11 @@ def test_order_and_position_do_not_change_a_scan():
     points = np.tile(RNG.integers(0, 60, (3000, 3)) * 0.05, (2, 1))  # On a grid, and each twice.
     intensity, order = RNG.random(6000), RNG.permutation(6000)
     settings = dataclasses.replace(FIXED, features=("intensity",))
-    first = prepared(Cloud(points, {"intensity": intensity}), settings, labelled=False)
-    second = prepared(
+    first = preprocess(Cloud(points, {"intensity": intensity}), settings, labelled=False)
+    second = preprocess(
         Cloud(points[order], {"intensity": intensity[order]}), settings, labelled=False
     )
-    moved = prepared(
+    moved = preprocess(
         Cloud(points + surveys.CORNER, {"intensity": intensity}), settings, labelled=False
     )
     np.testing.assert_array_equal(first.owners[order], second.owners)
@@ -79,9 +79,9 @@ def test_a_crop_is_the_nearest_points():
     ],
 )
 def test_tiles_have_a_bounded_size_and_give_every_voxel_full_weight(points):
-    scan = prepared(Cloud(points), FIXED, labelled=False)
+    scan = preprocess(Cloud(points), FIXED, labelled=False)
     best, uses = np.zeros(len(scan.points)), 0
-    for chosen, weights in scan.tiles(256):
+    for chosen, weights, _ in scan.tiles(256):
         assert len(set(chosen)) == len(chosen) <= 256
         best[chosen], uses = np.maximum(best[chosen], weights), uses + len(chosen)
     assert (best == 1).all() and uses <= 3 * len(scan.points)
@@ -101,10 +101,10 @@ def test_ids_are_ignored_merged_and_named_and_only_usual_fields_that_vary_are_fe
         write(tmp_path, small_surveys()), ignore=[0], classes={"things": [6, 5], "land": 2}
     )
     assert splits.train.classes == ("land", "things", "18")
-    assert splits.settings.features == ("intensity",)
-    assert splits.settings.feature_means == pytest.approx([2000], rel=0.05)
-    assert splits.settings.feature_scales == pytest.approx([4000 / 12**0.5], rel=0.05)
-    assert splits.settings.spacing == pytest.approx(0.5, rel=0.25)
+    assert splits.train.settings.features == ("intensity",)
+    assert splits.train.settings.feature_means == pytest.approx([2000], rel=0.05)
+    assert splits.train.settings.feature_scales == pytest.approx([4000 / 12**0.5], rel=0.05)
+    assert splits.train.settings.spacing == pytest.approx(0.5, rel=0.25)
     (name,) = splits.files["test"]
     expected = {0: -1, 2: 0, 5: 1, 6: 1, 18: 2}
     assert splits.test.truth(0).tolist() == [
@@ -113,9 +113,9 @@ def test_ids_are_ignored_merged_and_named_and_only_usual_fields_that_vary_are_fe
 
 
 def test_what_is_derived_follows_the_units(tmp_path):
-    metres = load(write(tmp_path / "m/train", small_surveys(2), ".csv").parent).settings
+    metres = load(write(tmp_path / "m/train", small_surveys(2), ".csv").parent).train.settings
     scaled = [Cloud(cloud.points * 1000, cloud.fields) for cloud in small_surveys(2)]
-    millimetres = load(write(tmp_path / "mm/train", scaled, ".csv").parent).settings
+    millimetres = load(write(tmp_path / "mm/train", scaled, ".csv").parent).train.settings
     assert millimetres.radius == pytest.approx(1000 * metres.radius, rel=0.3)
     assert millimetres.voxel_size == pytest.approx(1000 * metres.voxel_size, rel=0.3)
 
@@ -128,8 +128,8 @@ def test_crops_are_drawn_toward_a_rare_class_whose_weight_is_capped(tmp_path):
         return Cloud(points, {"label": (points[:, :2] < 5).all(axis=1).astype(int)})
 
     splits = load(write(tmp_path, map(field, range(2))), voxel_size=0.1, num_points=64)
-    items = np.concatenate([np.ravel(splits.train.crops(8, (0, epoch))) for epoch in range(5)])
-    batch = data.training_batch(splits.train, items, len(items), splits.settings, (0, 0))
+    items = np.concatenate([np.ravel(splits.train.order(8, (0, epoch))) for epoch in range(5)])
+    batch = splits.train.training_batch(items, range(len(items)), (0, 0))
     assert (batch.labels == 1).mean() > 4 * 0.0025
     assert batch.class_weights[0].tolist() == [1, 4]
 
@@ -164,7 +164,7 @@ def test_the_folder_that_names_a_split_most_plainly_decides(tmp_path, pattern):
 
 def test_features_and_labels_by_name(tmp_path):
     write(tmp_path, small_surveys())
-    assert len(load(tmp_path, features="gps_time,intensity").settings.feature_means) == 2
+    assert len(load(tmp_path, features="gps_time,intensity").train.settings.feature_means) == 2
     with pytest.raises(UsageError, match="has no color"):
         load(tmp_path, features=["color"])
     with pytest.raises(UsageError, match="both the label and a feature"):

@@ -9,7 +9,7 @@ import pytest
 import pcnets
 from pcnets import Cloud, UsageError, io, parallel
 from pcnets._base import storage
-from pcnets.inference.forward import scores_of
+from pcnets.inference.forward import Program
 from tests.helpers import random_clouds, run_python
 from tests.inference.conftest import STRETCHES, box
 
@@ -56,9 +56,9 @@ def test_order_nan_rows_and_batch_mates_do_not_matter(classifier, capsys):
 
 
 def test_files_of_many_sizes_share_a_few_programs(classifier):
-    predictor, before = pcnets.load(classifier), scores_of._cache_size()
+    predictor, before = pcnets.load(classifier), Program.scores._cache_size()
     assert len(predictor.predict([random_clouds(size, 3) for size in range(1, 300)])) == 299
-    assert scores_of._cache_size() - before <= 2
+    assert Program.scores._cache_size() - before <= 2
 
 
 def test_inputs_that_cannot_be_used_are_named(classifier):
@@ -104,10 +104,10 @@ def test_a_file_that_another_command_is_writing_is_left_alone(classifier, comman
 def test_programs_are_dropped_before_they_take_every_memory_map(classifier, monkeypatch):
     pcnets.load(classifier).predict([POLE, POLE])
     pcnets.load(classifier).predict(POLE)
-    assert scores_of._cache_size() >= 2
+    assert Program.scores._cache_size() >= 2
     monkeypatch.setattr(parallel, "_MOST_MAPS", 0)
     pcnets.load(classifier).predict(POLE)
-    assert scores_of._cache_size() == 1
+    assert Program.scores._cache_size() == 1
 
 
 def test_retrieval_reads_each_file_of_a_gallery_once(classifier, command, tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ def test_a_survey_is_learnt_and_reported_by_its_own_ids(segmenter):
     )
 
 
-def test_prediction_gives_the_figures_of_evaluation(segmenter):
+def test_prediction_gives_the_metrics_of_evaluation(segmenter):
     (name,) = json.loads((segmenter.workdir / "split.json").read_text())["test"]
     result = pcnets.load(segmenter).predict(segmenter.workdir.parent / "data" / name)
     truth = result.cloud.labels

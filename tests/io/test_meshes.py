@@ -3,7 +3,7 @@ import pytest
 
 from pcnets import UsageError, data, io
 from pcnets.data import DataSettings
-from pcnets.data.preprocessing import preprocess
+from pcnets.data.objects.shape import preprocess
 from tests.data.test_layouts import load
 
 TRIANGLE = "0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"

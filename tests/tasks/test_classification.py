@@ -7,7 +7,7 @@ from tests.helpers import labelled_shapes
 
 
 def batch(labels, size):
-    """Labelled clouds, then filler of class 0."""
+    """Labelled clouds, then padding of class 0."""
     mask = np.arange(size)[:, None] < len(labels)
     return Batch(np.zeros((size, 1, 3)), mask, np.pad(labels, (0, size - len(labels))))
 
@@ -18,8 +18,8 @@ def test_metrics_count_every_shape_once():
     assert metrics == {"count": 4, "accuracy": 0.75, "class_accuracy": 0.5}
 
 
-def test_the_loss_smooths_labels_and_leaves_out_filler():
+def test_the_loss_smooths_labels_and_leaves_out_padding():
     logits = np.log([[0.25, 0.75], [0.01, 0.99]])
-    figures = Classification(label_smoothing=0.2).objective(logits, batch([1], 2))
-    assert figures["loss"] == pytest.approx(-0.1 * np.log(0.25) - 0.9 * np.log(0.75))
-    assert figures["accuracy"] == 1
+    metrics = Classification(label_smoothing=0.2).objective(logits, batch([1], 2))
+    assert metrics["loss"] == pytest.approx(-0.1 * np.log(0.25) - 0.9 * np.log(0.75))
+    assert metrics["accuracy"] == 1

@@ -17,7 +17,7 @@ def at_angles(*degrees):
 
 
 def pairs_of(descriptors, labels):
-    """With a filler cloud of class 0 added."""
+    """With a padding cloud of class 0 added."""
     real = np.arange(len(labels) + 1) < len(labels)
     return pair_losses.Pairs.of(np.vstack([descriptors, descriptors[:1]]), [*labels, 0], real)
 
@@ -52,12 +52,12 @@ def test_gradients_are_finite_on_duplicates_and_the_last_layer_does_not_shape_de
     batch = Batch(points, np.ones((4, 8), bool), np.array([0, 1, 1, 0]))
     variables = jax.jit(model.init)(jax.random.key(0), points)
 
-    def figures(params):
+    def metrics(params):
         return Retrieval(loss=loss).objective(
             model.apply(variables | {"params": params}, points, method="embed"), batch
         )
 
-    gradients = jax.jit(jax.jacrev(figures))(variables["params"])
+    gradients = jax.jit(jax.jacrev(metrics))(variables["params"])
     assert np.abs(gradients["loss"]["head"]["logits"]["kernel"]).max() > 0
     for whole, pair in zip(
         *(jax.tree.leaves(gradients[name]["encoder"]) for name in ("loss", "pair_loss")),
@@ -79,8 +79,10 @@ def test_metrics_of_five_shapes_worked_by_hand():
         [values[[0, 4]] for values in by_query.values()], np.transpose([first, last])
     )
 
-    shapes = labelled_shapes(labels, "ab", sublabels)
-    metrics = Retrieval().assess((descriptors, np.eye(2)[predicted]), shapes).metrics
+    shapes = labelled_shapes(labels, "ab", sublabels=sublabels)
+    metrics = (
+        Retrieval().assess(zip(descriptors, np.eye(2)[predicted], strict=True), shapes).metrics
+    )
     assert metrics["precision"] == pytest.approx((3 * 3 / 4 + 1 / 4 + 1) / 5)
     assert metrics["macro_precision"] == pytest.approx((3 / 4 + (1 / 4 + 1) / 2) / 2)
 

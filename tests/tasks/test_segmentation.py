@@ -4,7 +4,7 @@ import pytest
 
 from pcnets import Cloud
 from pcnets.data import Batch, PartShapes, Scans, ScanSettings
-from pcnets.data.scans.scan import prepared
+from pcnets.data.scans.scan import preprocess
 from pcnets.tasks import PartSegmentation, ScanSegmentation
 from tests.helpers import labelled_shapes, on_x_axis
 
@@ -12,7 +12,7 @@ PARTS = "bag/0", "bag/1", "mug/2", "mug/3", *(f"van/{n}" for n in range(4, 50))
 
 
 def assess_parts(categories, truths, predictions):
-    split = PartShapes.of(labelled_shapes(categories, ("bag", "mug"), None, truths), PARTS)
+    split = labelled_shapes(categories, PARTS, truths, PartShapes)
     return PartSegmentation().assess(np.eye(50)[predictions], split)
 
 
@@ -44,13 +44,13 @@ def test_prediction_and_loss_stay_within_the_category():
     logits, mug = np.array([[[9.0, 0, 1, 2]]]), batch([[3]], [[0, 0, 1, 1]])
     task, chance = PartSegmentation(label_smoothing=0.2), 1 / (1 + np.exp(-1))
     np.testing.assert_allclose(task.scores(logits, mug), [[[0, 0, 1 - chance, chance]]], atol=1e-6)
-    figures = task.objective(logits, mug)
-    assert figures["loss"] == pytest.approx(-0.9 * np.log(chance) - 0.1 * np.log(1 - chance))
-    assert figures["accuracy"] == 1
+    metrics = task.objective(logits, mug)
+    assert metrics["loss"] == pytest.approx(-0.9 * np.log(chance) - 0.1 * np.log(1 - chance))
+    assert metrics["accuracy"] == 1
     assert not jax.grad(lambda x: task.objective(x, mug)["loss"])(logits)[..., :2].any()
 
 
-def test_the_loss_weighs_classes_and_leaves_out_unlabelled_points_and_filler():
+def test_the_loss_weighs_classes_and_leaves_out_unlabelled_points_and_padding():
     logits = np.log([[[0.5, 0.5], [0.2, 0.8], [0.01, 0.99]]] * 2)
     given = batch([[0, 1, -1], [0, 0, 0]], [[1, 3], [0, 0]])
     given.mask[1] = False
@@ -65,9 +65,11 @@ def test_scans_sum_their_confusion_first_and_count_every_point_of_a_voxel():
     )  # fmt: skip
     files = [([0, 0.01, 0.02, 5, 9], [2, 2, 2, 5, 0]), ([0, 5], [2, 5])]
     scans = [
-        prepared(Cloud(on_x_axis(*x), {"label": y}), settings, labelled=True) for x, y in files
+        preprocess(Cloud(on_x_axis(*x), {"label": y}), settings, labelled=True) for x, y in files
     ]
     scores = [np.eye(3)[[0, 1, 2]], np.eye(3)[[1, 1]]]
-    found = ScanSegmentation().assess(scores, Scans(scans, "xy", settings, ""))
+    found = ScanSegmentation().assess(
+        scores, Scans(settings=settings, classes=tuple(settings.classes), items=scans, names="xy")
+    )
     assert found.confusion[:2, :2].tolist() == [[3, 1], [0, 2]]
     assert (found.metrics["miou"], found.metrics["points"]) == (pytest.approx(17 / 24), 6)

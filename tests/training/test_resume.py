@@ -17,16 +17,16 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="only CPU
 @pytest.fixture
 def at_step(monkeypatch):
     """Has something happen once, while the batch of a step (counted from 1) is put together."""
-    build = data.training_batch
+    build = data.Split.training_batch
 
     def arrange(step, happen):
         def building(*arguments):
             if arguments[-1][-1] == step - 1:
-                monkeypatch.setattr(data, "training_batch", build)
+                monkeypatch.setattr(data.Split, "training_batch", build)
                 happen()
             return build(*arguments)
 
-        monkeypatch.setattr(data, "training_batch", building)
+        monkeypatch.setattr(data.Split, "training_batch", building)
 
     return arrange
 

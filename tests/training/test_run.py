@@ -143,7 +143,7 @@ def test_init_from_keeps_all_but_the_last_layer_for_new_classes(train, finished,
 
 
 @pytest.mark.parametrize("batch_size", [2, 32])
-def test_figures_do_not_depend_on_the_batch_size(finished, data_dir, batch_size):
+def test_metrics_do_not_depend_on_the_batch_size(finished, data_dir, batch_size):
     predictor = pcnets.load(finished)
     resized = dataclasses.replace(
         predictor, experiment=predictor.experiment.changed({"train.batch_size": batch_size})
@@ -167,7 +167,7 @@ def test_evaluation_matches_classes_by_name(finished, data_dir, tmp_path):
 def test_a_model_file_keeps_transposed_arrays_and_refuses_what_it_cannot_read(finished, tmp_path):
     path, predictor = tmp_path / "model.safetensors", pcnets.load(finished)
     variables = jax.tree.map(np.asfortranarray, predictor.variables)
-    model_file.save(Predictor(predictor.experiment, predictor.classes, variables), path)
+    model_file.write(Predictor(predictor.experiment, predictor.classes, variables), path)
     chex.assert_trees_all_equal(pcnets.load(path).variables, predictor.variables)
 
     path.write_bytes(path.read_bytes()[:-9])

@@ -9,14 +9,14 @@ _SAMPLES_FOR_AXIS = 256
 
 
 def starts(points: int, cells: int) -> Int[np.ndarray, " cells+1"]:
-    """Where each cell begins among the ordered points."""
+    """Returns where each cell begins among the ordered points."""
     return np.arange(cells + 1) * points // cells
 
 
 def partition(
     points: Float[np.ndarray, "n 3"], cells: int
 ) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, "cells 2 3"]]:
-    """The order that puts each cell's points together, and the cells' boxes."""
+    """Returns the order that puts each cell's points together, and the cells' boxes."""
     order, bounds = np.arange(len(points)), starts(len(points), cells)
     pending, boxes = [(0, cells)], np.empty((cells, 2, 3))
     while pending:
@@ -39,7 +39,7 @@ def partition(
 def around(
     points: Float[np.ndarray, "n 3"], boxes: Float[np.ndarray, "cells 2 3"], box: Box, count: int
 ) -> tuple[Int[np.ndarray, " count"], Float[np.ndarray, " count"]]:
-    """Of ordered points, those nearest to a box, and their squared distances from it."""
+    """Returns the `count` ordered points nearest to a box, and their squared distances to it."""
     bounds, gaps = starts(len(points), len(boxes)), _squared_gaps(boxes[:, 0], boxes[:, 1], box)
 
     def nearest(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +55,7 @@ def around(
 
 
 def lowest(values: Float[np.ndarray, " n"], count: int) -> Bool[np.ndarray, " n"]:
-    """Marks so many of the values. Ties go to the first, as they would not in `np.argpartition`."""
+    """Marks the `count` lowest values. Ties go to the first, unlike in `np.argpartition`."""
     if count >= len(values):
         return np.ones(len(values), bool)
     last = np.partition(values, count - 1)[count - 1]

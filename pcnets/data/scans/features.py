@@ -22,16 +22,17 @@ _ALIASES = dict.fromkeys(("colour", "colors", "colours", "rgb"), "color") | {"no
 
 
 def lookup(cloud: Cloud, name: str) -> np.ndarray | None:
-    """LAS has room for colors, intensity and returns whether or not they were measured."""
+    """Returns a feature's columns, or None if the cloud lacks them."""
     usual = USUAL.get(_ALIASES.get(name, name))
     if usual is None:
         return cloud.columns([[name]])
     values, is_las = usual(cloud), hasattr(cloud.header, "point_format")
+    # LAS has room for colors, intensity and returns whether or not they were measured.
     return None if values is None or (is_las and not values.any()) else values
 
 
 def feature(cloud: Cloud, name: str) -> Float32[np.ndarray, "n c"]:
-    """One of the usual features, or any field."""
+    """Returns one of the usual features or any field, with NaN where a value is not usable."""
     values = lookup(cloud, name)
     if values is None and _ALIASES.get(name, name) == "color":
         values = _nameless_colors(cloud)
@@ -45,12 +46,12 @@ def has_normals(chosen: Sequence[str]) -> bool:
 
 
 def scalars(chosen: Sequence[str]) -> list[str]:
-    """The features that are scaled by statistics, and do not turn with the cloud."""
+    """Returns the features that are standardised and do not rotate: all but the normals."""
     return [name for name in chosen if _ALIASES.get(name, name) != NORMALS]
 
 
 def _nameless_colors(cloud: Cloud) -> np.ndarray | None:
-    """Where colors are needed, three bare columns of fractions or of bytes can be nothing else."""
+    """Returns three unnamed columns as colors, if they hold fractions or bytes."""
     values = cloud.columns([["column_4", "column_5", "column_6"]])
     if values is None or len(cloud.fields) != 3:
         return None

@@ -34,7 +34,8 @@ def sample(points: np.ndarray, labels: np.ndarray, known: np.ndarray) -> Sample:
     return Sample(points[near], labels[near], known[near], len(near) / np.count_nonzero(near))
 
 
-def chosen(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float]:
+def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float]:
+    """Returns values for `voxel_size`, `radius`, `spacing` and `num_points`."""
     voxel_size = settings.voxel_size or _voxel_size(samples)
     radii, spacings, sizes = [], [], []
     for points, _, _, times in samples:
@@ -52,7 +53,7 @@ def chosen(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
 
 
 def _voxel_size(samples: Sequence[Sample]) -> float:
-    """The largest round size that blurs the labels little, and leaves a typical file a crop."""
+    """Returns the largest round size that blurs labels little and leaves a typical file a crop."""
     extent = np.median(
         [np.ptp(np.quantile(each.points, [0.05, 0.95], axis=0), axis=0).max() for each in samples]
     )

@@ -1,15 +1,16 @@
 """One scan in the form that training and prediction share."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Float32, Float64, Int, Int32, Int64
+from jaxtyping import Bool, Float, Float32, Float64, Int, Int32, Int64
 
 from pcnets._base.errors import UsageError
-from pcnets.data import preprocessing
 from pcnets.data.batches import UNLABELLED, Batch
+from pcnets.data.coordinates import finite_rows, to_z_up
 from pcnets.data.scans import cells, features, voxels
+from pcnets.data.settings import ScanSettings
 from pcnets.io import Cloud
 
 # In units of the first radius.
@@ -22,14 +23,28 @@ _MOST_DEVIATIONS = 10
 _NEIGHBORS, _SAMPLED_CELLS, _SAMPLED_POINTS = 16, 8, 32
 
 
+class Tile(NamedTuple):
+    """A cell of a scan with the voxels around it.
+
+    Attributes:
+        rows: The voxels.
+        weights: Each voxel's weight in a blend: 1 in the cell, falling to 0 at the tile's edge.
+        is_own: Which voxels are the cell's own.
+    """
+
+    rows: Int[np.ndarray, " n"]
+    weights: Float[np.ndarray, " n"]
+    is_own: Bool[np.ndarray, " n"]
+
+
 class Scan(NamedTuple):
     """A point for each voxel, z up and about the median, in the order of their cells.
 
     Attributes:
-        points: In the file's units.
-        normals: If they are a feature, and else without columns.
-        features: The others as the file has them, then the height above the ground.
-        boxes: Of the cells, each of which fills at most half a crop.
+        points: Coordinates in the file's units.
+        normals: The normals if they are a feature, and else an array without columns.
+        features: The other features as the file has them, then the height above the ground.
+        boxes: The bounding box of each cell. A cell fills at most half a crop.
         owners: The voxel of each of the file's points, or -1 if it is not finite.
         ids: The label ids that occur.
         truth: For each of the file's points, the place of its label in `ids`, or `UNLABELLED`.
@@ -47,13 +62,13 @@ class Scan(NamedTuple):
     labels: Int32[np.ndarray, " m"]
     counts: Int32[np.ndarray, "cells ids"]
 
-    def crop(self, chosen: Int[np.ndarray, " n"], settings: Any) -> Batch:
-        """Some voxels as one cloud for `Batch.of`, in units of the first radius."""
+    def crop(self, chosen: Int[np.ndarray, " n"], settings: ScanSettings) -> Batch:
+        """Returns some voxels as a cloud without a batch axis, in units of the first radius."""
         points, values = self.points[chosen], self.features[chosen]
         points = ((points - np.median(points[::8], axis=0)) / settings.radius).clip(
             -_FARTHEST, _FARTHEST
         )
-        scaled = (values[:, :-1] - settings.feature_means) / settings.feature_scales
+        scaled = (values[:, :-1] - (settings.feature_means or 0)) / (settings.feature_scales or 1)
         values[:, :-1] = np.nan_to_num(scaled).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return Batch(
             points.astype(np.float32),
@@ -63,23 +78,26 @@ class Scan(NamedTuple):
             values,
         )
 
-    def tiles(self, size: int) -> Iterator[tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]]:
-        """Each cell with the voxels around it, whose weights fall to nothing at the tile's edge."""
+    def tiles(self, size: int) -> Iterator[Tile]:
+        """Yields each cell with the voxels around it, up to `size` in all."""
         bounds = cells.starts(len(self.points), len(self.boxes))
         for box, start, end in zip(self.boxes, bounds, bounds[1:], strict=False):
             chosen, distances = cells.around(self.points, self.boxes, box, size)
             if np.count_nonzero((chosen >= start) & (chosen < end)) < end - start:
                 chosen, distances = np.arange(start, end), np.zeros(end - start)  # Crowded out.
-            yield chosen, (1 - np.sqrt(distances / (distances.max() or 1))) ** 2
+            weights = (1 - np.sqrt(distances / (distances.max() or 1))) ** 2
+            yield Tile(chosen, weights, (chosen >= start) & (chosen < end))
 
     def spacing(self) -> float:
-        """Between the file's points, as if they lay on a square grid. Zero if there are too few."""
+        """Returns the distance between the file's points as if on a grid, or 0 for too few."""
         density = np.count_nonzero(self.owners >= 0) / len(self.points)
         return spacing_of(neighbor_distance(self.points, len(self.boxes)), density)
 
 
-def prepared(cloud: Cloud, settings: Any, *, labelled: bool) -> Scan:
-    """Thins a cloud by settings in which nothing is left to derive."""
+def preprocess(cloud: Cloud, settings: ScanSettings, *, labelled: bool) -> Scan:
+    """Thins a cloud to voxels, computes their features, and cuts them into cells."""
+    assert settings.voxel_size and settings.radius and settings.num_points
+    assert settings.features is not None
     finite, points = upright(cloud, settings)
     step = _FINEST * settings.voxel_size
     points = np.round(points / step) * step
@@ -88,7 +106,7 @@ def prepared(cloud: Cloud, settings: Any, *, labelled: bool) -> Scan:
     normals = values[:, :0]
     if features.has_normals(settings.features):
         normals = features.feature(cloud, features.NORMALS)[finite]
-        normals = preprocessing.turned(np.nan_to_num(normals), settings.up_axis)
+        normals = to_z_up(np.nan_to_num(normals), settings.up_axis)
     ids, truth = np.empty(0, np.int64), np.full(len(finite), UNLABELLED, np.int32)
     if labelled:
         given, known = cloud.label_ids(settings.label_field)
@@ -112,12 +130,12 @@ def prepared(cloud: Cloud, settings: Any, *, labelled: bool) -> Scan:
     return Scan(points, normals, values, boxes, all_owners, ids, truth, labels, counts)
 
 
-def upright(cloud: Cloud, settings: Any) -> tuple[np.ndarray, Float64[np.ndarray, "n 3"]]:
-    """Which points are finite, and those points with z up and about their median."""
+def upright(cloud: Cloud, settings: ScanSettings) -> tuple[np.ndarray, Float64[np.ndarray, "n 3"]]:
+    """Returns which points are finite, and those points with z up and about their median."""
     if cloud.points.shape[1] != 3:
         raise UsageError(f"a scan needs 3 coordinates, got {cloud.points.shape[1]}")
-    finite = preprocessing.finite_rows(cloud)
-    points = preprocessing.turned(cloud.points[finite], settings.up_axis)
+    finite = finite_rows(cloud)
+    points = to_z_up(cloud.points[finite], settings.up_axis)
     points -= np.median(points, axis=0)
     return finite, points
 
@@ -127,7 +145,7 @@ def spacing_of(voxel_neighbor_distance: float, points_per_voxel: float) -> float
 
 
 def neighbor_distance(points: Float[np.ndarray, "n 3"], num_cells: int) -> float:
-    """The typical distance to the 16th neighbor, for points in the order of their cells."""
+    """Returns the typical distance to the 16th neighbor, for points ordered by their cells."""
     if len(points) <= _NEIGHBORS:
         return 0.0
     bounds, found = cells.starts(len(points), num_cells), []

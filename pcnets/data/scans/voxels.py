@@ -13,7 +13,7 @@ _LOWEST_IGNORED = 2  # Points in each column of the grid, which may be echoes fr
 def thinned(
     points: Float[np.ndarray, "n 3"], size: float, tie_breakers: Sequence[np.ndarray] = ()
 ) -> tuple[Int[np.ndarray, " voxels"], Int[np.ndarray, " n"]]:
-    """The point nearest to the middle of each voxel, and each point's voxel."""
+    """Returns the point nearest to the middle of each voxel, and each point's voxel."""
     keys, distances, count = np.zeros(len(points), np.int64), np.zeros(len(points)), 1
     for axis, offset in enumerate(_OFFSETS):
         within, cells = np.modf(points[:, axis] / size + offset)
@@ -41,7 +41,7 @@ def thinned(
 
 
 def heights(points: Float[np.ndarray, "n 3"], size: float) -> Float32[np.ndarray, " n"]:
-    """Above the lowest ground in the nine columns of a grid around each point."""
+    """Returns each point's height above the lowest ground in the nine grid columns around it."""
     x, y = np.floor(points[:, :2] / size + _OFFSETS[:2]).clip(-(2**30), 2**30).astype(np.int64).T
     columns, owners, counts = np.unique((x << 32) + y, return_inverse=True, return_counts=True)
     left, grounds = points[:, 2].copy(), np.full(len(columns), np.inf)

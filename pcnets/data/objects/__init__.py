@@ -1,0 +1,1 @@
+"""Objects, which a network sees whole: with a class, with parts, or with numbers to regress."""

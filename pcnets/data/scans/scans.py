@@ -1,0 +1,225 @@
+"""A split of scans, which a network sees in crops and tiles."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, override
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from pcnets._base import progress
+from pcnets._base.errors import UsageError
+from pcnets._base.progress import log
+from pcnets.data import cache
+from pcnets.data.batches import UNLABELLED, Batch, Seed
+from pcnets.data.orders import Order
+from pcnets.data.scans import cells, features, inspection
+from pcnets.data.scans.scan import Scan, preprocess
+from pcnets.data.settings import ScanSettings
+from pcnets.data.sources.reader import DatasetReader
+from pcnets.data.sources.source import Example
+from pcnets.data.split import Input, Piece, Split, Splits
+from pcnets.io import Cloud
+
+# A class gains by a power of how many times rarer it is than the commonest, up to a cap.
+_SAMPLING_POWER, _SAMPLING_CAP = 0.5, 20.0
+_LOSS_POWER, _LOSS_CAP = 0.25, 4.0
+_FAR_SPACING = 2  # How many times closer or wider than in training a scan's points may lie.
+
+
+class _Balance(NamedTuple):
+    """The voxels of each class, and the weights that favour the rare classes."""
+
+    counts: Int[np.ndarray, " classes"]
+    loss_weights: Float[np.ndarray, " classes"]
+    sampling_weights: Float[np.ndarray, " classes+1"]  # The last serves the index `UNLABELLED`.
+    cell_weights: Float[np.ndarray, " cells"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Scans(Split[Scan, ScanSettings]):
+    """Scans with a label for each point. The numbers to `draw` are those of their cells."""
+
+    labelled_with = "points"
+    per_point = True
+    settings_type = ScanSettings
+    default_steps = 1_500, 50_000
+
+    @override
+    @classmethod
+    def load(cls, reader: DatasetReader, settings: ScanSettings) -> Splits:
+        settings, reported = inspection.derive_settings(reader, settings)
+        cached = {split: _cached(reader, settings, split) for split in ("train", "val", "test")}
+        problems = (problem for each in cached.values() for problem in each.problems)
+        reader.report(problem for problem in problems if problem not in reported)
+        train, test = (cls._from_cache(cached[each], settings, each) for each in ("train", "test"))
+        val = cls._from_cache(cached["val"], settings, "val") if cached["val"].entries else None
+        if absent := np.array(train.classes)[train._balance.counts == 0].tolist():
+            log.warning(f"No training file has a point of {', '.join(absent)}.")
+        return Splits(train, val, test)
+
+    @override
+    @classmethod
+    def load_test(
+        cls, reader: DatasetReader, settings: ScanSettings, classes: Sequence[str]
+    ) -> Self:
+        cached = _cached(reader, settings, "test")
+        reader.report(cached.problems)
+        return cls._from_cache(cached, settings, "test")
+
+    @override
+    @classmethod
+    def empty(
+        cls, settings: ScanSettings, classes: Sequence[str], category: str | None = None
+    ) -> Self:
+        return cls(settings=settings, classes=tuple(classes), items=())
+
+    @override
+    def prepare(self, cloud: Cloud, name: str) -> Input[Scan]:
+        scan = preprocess(cloud, self.settings, labelled=False)
+        spacing, trained = scan.spacing(), self.settings.spacing or 1
+        if not spacing:
+            log.warning(
+                f"{name} fills only {len(scan.points)} voxels of {self.settings.voxel_size:g}. "
+                "Is it in the model's units?"
+            )
+        elif not 1 / _FAR_SPACING <= spacing / trained <= _FAR_SPACING:
+            log.warning(
+                f"The spacing of {name} is about {spacing:.2g}, but the model was trained at "
+                f"{trained:.2g}. Its labels may be poor; is it in the model's units?"
+            )
+        return Input(cloud, scan, scan.owners)
+
+    @override
+    def blank_batch(self, size: int) -> Batch:
+        rows, channels = (size, self._crop_size), len(self.settings.feature_means or ()) + 1
+        points = np.zeros((*rows, 3), np.float32)
+        return Batch(
+            points,
+            np.ones(rows, bool),
+            np.zeros(rows, np.int32),
+            points if features.has_normals(self.settings.features or ()) else None,
+            np.zeros((*rows, channels), np.float32),
+            class_weights=np.ones((size, len(self.classes)), np.float32),
+        )
+
+    @override
+    def order(self, batch_size: int, seed: Seed) -> Order:
+        """Returns cells to crop in, favouring rare classes, for about as many voxels as exist."""
+        count = sum(max(len(scan.points) / self._crop_size, 1) for scan in self.items)
+        chances = self._balance.cell_weights / self._balance.cell_weights.sum()
+        shape = int(np.ceil(count / batch_size)), batch_size
+        return list(np.random.default_rng(seed).choice(len(chances), shape, p=chances))
+
+    @override
+    def draw(self, number: int, seed: Seed) -> Batch:
+        """Returns the voxels nearest to a random one of a cell."""
+        item = int(self._first_cells.searchsorted(number, "right")) - 1
+        scan, outputs, cell = (
+            self.items[item],
+            self._outputs[item],
+            number - self._first_cells[item],
+        )
+        start, end = cells.starts(len(scan.points), len(scan.boxes))[cell : cell + 2]
+        weights = self._balance.sampling_weights[outputs[scan.labels[start:end]]]
+        middle = start + np.random.default_rng(seed).choice(end - start, p=weights / weights.sum())
+        rows, _ = cells.around(scan.points, scan.boxes, scan.points[[middle] * 2], self._crop_size)
+        crop = scan.crop(rows, self.settings)
+        return crop._replace(labels=outputs[crop.labels], class_weights=self._balance.loss_weights)
+
+    @override
+    def cut(self, item: int, votes: int) -> Iterator[Piece]:
+        scan = self.items[item]
+        for rows, weights, is_own in scan.tiles(self._crop_size):
+            tile = scan.crop(rows, self.settings)
+            labels = self._outputs[item][np.where(is_own, tile.labels, UNLABELLED)]
+            yield Piece([tile._replace(labels=labels)] * votes, rows, weights.astype(np.float32))
+
+    @override
+    def join(self, item: int, outputs: Iterable[tuple[Piece, Any]]) -> Float[np.ndarray, "m c"]:
+        """Returns a row for each voxel: the weighted mean over the tiles that hold it."""
+        totals, total_weights = np.empty(0), np.zeros(len(self.items[item].points), np.float32)
+        for (_, rows, weights), votes in outputs:
+            assert rows is not None and weights is not None
+            if not totals.size:
+                totals = np.zeros((len(total_weights), votes.shape[-1]), np.float32)
+            totals[rows] += weights[:, None] * votes[:, : len(rows)].mean(axis=0)
+            total_weights[rows] += weights
+        totals /= total_weights[:, None]
+        return totals
+
+    @override
+    def num_pieces(self) -> int:
+        return int(self._first_cells[-1])
+
+    def truth(self, item: int) -> Int[np.ndarray, " n"]:
+        """Returns the right output for each point of a file, or `UNLABELLED`."""
+        return self._outputs[item][self.items[item].truth]
+
+    def __repr__(self) -> str:
+        voxels = sum(len(scan.points) for scan in self.items)
+        return f"{len(self):,} scans of {voxels:,} voxels in {len(self.classes)} classes"
+
+    @classmethod
+    def _from_cache(cls, cached: cache.Cached, settings: ScanSettings, split: str) -> Self:
+        if not cached.entries:
+            raise UsageError(f"{settings.dir} has no {split} scans")
+        progress.warn_not_finite(sum(entry.not_finite for entry in cached.entries))
+        scans = cls(
+            settings=settings,
+            classes=tuple(settings.classes),
+            items=[Scan(*entry.arrays) for entry in cached.entries],
+            names=cached.names,
+            fingerprint=cached.fingerprint,
+        )
+        if not scans._balance.counts.any():
+            files = ", ".join(cached.names[:3])
+            raise UsageError(f"no point has a label that is not ignored, in {files}")
+        return scans
+
+    @property
+    def _crop_size(self) -> int:
+        return self.settings.num_points or 0
+
+    @functools.cached_property
+    def _first_cells(self) -> Int[np.ndarray, " scans+1"]:
+        return np.cumsum([0, *(len(scan.boxes) for scan in self.items)])
+
+    @functools.cached_property
+    def _outputs(self) -> list[Int[np.ndarray, " ids+1"]]:
+        """For each scan, the output of each of its ids. The last serves the index `UNLABELLED`."""
+        by_id = dict.fromkeys(self.settings.ignore, UNLABELLED)
+        for output, ids in enumerate(self.settings.classes.values()):
+            by_id |= dict.fromkeys(ids, output)
+        for scan, name in zip(self.items, self.names, strict=False):
+            if unknown := [each for each in scan.ids.tolist() if each not in by_id][:20]:
+                raise UsageError(
+                    f"{name} has label ids that the model was not trained on: {unknown}"
+                )
+        return [
+            np.array([*(by_id[each] for each in scan.ids.tolist()), UNLABELLED], np.int32)
+            for scan in self.items
+        ]
+
+    @functools.cached_property
+    def _balance(self) -> _Balance:
+        by_cell = np.vstack([
+            scan.counts @ (outputs[:-1, None] == np.arange(len(self.classes)))
+            for scan, outputs in zip(self.items, self._outputs, strict=True)
+        ])  # fmt: skip
+        counts = by_cell.sum(axis=0)
+        rarity = counts.max(initial=0) / np.maximum(counts, 1)
+        loss_weights = np.minimum(rarity**_LOSS_POWER, _LOSS_CAP).astype(np.float32)
+        sampling_weights = np.minimum(rarity**_SAMPLING_POWER, _SAMPLING_CAP)
+        cell_weights = by_cell @ sampling_weights
+        return _Balance(counts, loss_weights, np.append(sampling_weights, 0), cell_weights)
+
+
+def _cached(reader: DatasetReader, settings: ScanSettings, split: str) -> cache.Cached:
+    def entry(example: Example) -> cache.Entry:
+        scan = preprocess(example.cloud, settings, labelled=True)
+        return cache.Entry(scan, [], int((scan.owners < 0).sum()))
+
+    read = "label_field", "features", "voxel_size", "radius", "num_points", "orientation"
+    return reader.cached(split, entry, [getattr(settings, name) for name in read])

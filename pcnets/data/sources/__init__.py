@@ -1,0 +1,1 @@
+"""Where items come from: folder layouts, downloads, generated shapes and arrays."""
