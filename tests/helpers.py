@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 
@@ -17,6 +18,25 @@ from pcnets.training.step import Initializer, Preparer
 ROOT = Path(__file__).parents[1]
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
 TINY = {"data.num_points": 48, "train.batch_size": 8, "train.epochs": 4}
+STAND_IN = {"data.num_points": 64, "train.batch_size": 16, "evaluate.votes": 1}
+
+
+class Pooled(nn.Module):
+    """Stands in for a classifier where the network is not the subject. It compiles at once."""
+
+    classes: int = 2
+
+    @nn.compact
+    def __call__(self, points, features=None, mask=None, *, train=False):
+        x = points if features is None else jax.numpy.concatenate([points, features], axis=-1)
+        x = nn.relu(nn.Dense(16)(x))
+        return nn.Dense(self.classes)(x.max(axis=1, where=mask[..., None], initial=0))
+
+
+def two_kinds(stretch=(1, 1, 0.1), count=60):
+    """Clouds and their labels. Those of class 1 are stretched."""
+    labels = np.arange(count) % 2
+    return random_clouds(count, 64, 3) * np.where(labels[:, None, None], stretch, 1), labels
 
 
 def on_x_axis(*positions):

@@ -146,7 +146,6 @@ def test_every_bad_file_is_listed_at_once(tmp_path):
             lambda root: [shutil.rmtree(path) for path in root.iterdir()],
             "<class>/{train,test}/<file>",
         ),
-        (lambda root: [shutil.rmtree(root / name) for name in ("flat", "long")], "two classes"),
         (lambda root: np.save(root / "loose.npy", np.ones((5, 3))), "loose.npy"),
         (shutil.rmtree, "does not exist"),
     ],
@@ -210,7 +209,7 @@ def test_an_hdf5_file_cannot_bring_in_another_file(tmp_path, kind):
 def test_a_problem_that_has_passed_is_forgotten(tmp_path, monkeypatch):
     class_folders(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("pcnets.data.shape_loading.preprocess", mock.Mock(side_effect=MemoryError))
+        patch.setattr("pcnets.data.objects.objects.preprocess", mock.Mock(side_effect=MemoryError))
         with pytest.raises(UsageError, match="does not fit in memory"):
             load(tmp_path)
     assert len(load(tmp_path).train) == 21

@@ -37,7 +37,7 @@ def test_digits_are_the_centers_of_bright_pixels_with_y_up(tmp_path, suffix):
 def test_a_cut_idx_file_is_named(tmp_path):
     path = write_mnist(tmp_path, np.full((2, 28, 28), 200), "") / "train-images-idx3-ubyte"
     path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(UsageError, match=r"train-images-idx3-ubyte: is damaged.*cannot reshape"):
+    with pytest.raises(UsageError, match=r"train-images-idx3-ubyte: .* does not have the length"):
         load(tmp_path, "mnist")
 
 
@@ -94,7 +94,7 @@ def by_synset(split, synset, name):
 def test_shrec16_layouts(tmp_path, name, place, capsys):
     (write_shrec(tmp_path, place) / place("train", "02691156", "004004.obj")).touch()
     splits = load(tmp_path, name)
-    assert [len(split) for split in splits[:3]] == [8, 8, 8]
+    assert [len(split) for split in (splits.train, splits.val, splits.test)] == [8, 8, 8]
     assert splits.test.classes == ("02691156", "03001627")
     assert (splits.test.labels.tolist(), splits.test.sublabels.tolist()) == (
         [1, 0] * 4,

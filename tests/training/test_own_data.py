@@ -6,18 +6,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError
-from tests.helpers import random_clouds
-
-QUICK = {"data.num_points": 64, "train.batch_size": 16, "model.name": "small"}
-
-
-class Pooled(nn.Module):
-    classes: int = 2
-
-    @nn.compact
-    def __call__(self, points, features=None, mask=None, *, train=False):
-        x = nn.relu(nn.Dense(16)(points))
-        return nn.Dense(self.classes)(x.max(axis=1, where=mask[..., None], initial=0))
+from tests.helpers import STAND_IN, Pooled, random_clouds, two_kinds
 
 
 class PerPoint(nn.Module):
@@ -26,21 +15,16 @@ class PerPoint(nn.Module):
         return nn.Dense(2)(features)
 
 
-def two_kinds(stretch, count=60):
-    labels = np.arange(count) % 2
-    return random_clouds(count, 64, 3) * np.where(labels[:, None, None], stretch, 1), labels
-
-
 def test_a_module_of_ones_own_trains_resumes_and_predicts(tmp_path):
     def train(model):
-        arrays = two_kinds([1, 1, 0.1])
+        arrays = two_kinds()
         return pcnets.train(
             "custom_classification",
             model=model,
             data=arrays,
             workdir=tmp_path,
             epochs=2,
-            settings=QUICK,
+            settings=STAND_IN,
         )
 
     with pytest.raises(UsageError, match=r"logits of shape \(16, 2\)"):
@@ -79,10 +63,19 @@ def test_scans_in_memory_without_features(tmp_path):
 
 @pytest.mark.parametrize("keep_size", [True, False])
 def test_classes_that_differ_only_in_size(tmp_path, keep_size):
-    settings = QUICK | {"data.keep_size": keep_size, "data.test": 0.5}
+    settings = STAND_IN | {
+        "train.learning_rate": 0.03,
+        "data.keep_size": keep_size,
+        "data.test": 0.5,
+    }
     arrays = two_kinds(1.3, 120)
     run = pcnets.train(
-        "custom_classification", data=arrays, workdir=tmp_path, epochs=1, settings=settings
+        "custom_classification",
+        model=Pooled(),
+        data=arrays,
+        workdir=tmp_path,
+        epochs=1,
+        settings=settings,
     )
     assert (run.results["accuracy"] > 0.95) if keep_size else (run.results["accuracy"] < 0.7)
 

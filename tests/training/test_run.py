@@ -79,6 +79,11 @@ def test_a_users_own_files_are_never_overwritten(train, tmp_path):
     assert contents(tmp_path) == {tmp_path / "config.toml": b"mine"}
 
 
+def test_one_class_is_refused(train, tmp_path):
+    with pytest.raises(UsageError, match="two classes"):
+        train(tmp_path / "run", data_dir=class_folders(tmp_path / "data", classes=["flat"]))
+
+
 def test_divergence_stops_and_leaves_the_folder_free(train, finished, tmp_path):
     with pytest.raises(UsageError, match=r"not finite at step \d.*learning_rate"):
         train(tmp_path, {"train.learning_rate": 1e30})
