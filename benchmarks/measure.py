@@ -39,7 +39,7 @@ class Contender(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """The best time, that to set up and call once, and the peak bytes of host and accelerator."""
+    """The best time, the time to set up and call once, and the peak host and device bytes."""
 
     seconds: float
     first: float
@@ -47,12 +47,12 @@ class Measurement(NamedTuple):
     device_peak: int
 
     @classmethod
-    def best(cls, turns: Sequence[Measurement]) -> Measurement:
-        return cls(*map(min, zip(*turns, strict=True)))
+    def best(cls, repeats: Sequence[Measurement]) -> Measurement:
+        return cls(*map(min, zip(*repeats, strict=True)))
 
 
 def measure(contender: Contender, given: Any, device: str) -> Measurement:
-    """One turn of a contender."""
+    """Times a contender once, in a process of its own."""
     allocator = _KEEP_PAGES if "torch" in contender.needs else {}
     # Without cached bytecode, which pip gives its users, a command starts seconds later.
     with _environment(allocator | {"PYTHONDONTWRITEBYTECODE": ""}):
@@ -65,7 +65,7 @@ def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -
 
 
 def centers_of(clouds: np.ndarray, count: int) -> np.ndarray:
-    """The same random points of each cloud, for every contender."""
+    """Picks random points of each cloud, the same ones for every contender."""
     return clouds[:, np.random.default_rng(0).choice(clouds.shape[1], count, replace=False)]
 
 
@@ -93,7 +93,7 @@ def _measure(contender: Contender, given: Any, device: str) -> Measurement:
         work()
         times.append(time.perf_counter() - start)
     atexit._run_exitfuncs()  # A worker process would not.
-    # That of a command, if it started one.
+    # A contender that is a command runs in a child process.
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)

@@ -15,13 +15,20 @@ _MOMENTUM = 0.9  # The weight of the old running value.
 class DenseNorm(nn.Module):
     """Dense, batch norm and ReLU. The Dense has no bias, since the norm would subtract it again.
 
-    Unlike Flax's own layers it hands out its arrays, so that a fused kernel can compute it.
+    Unlike Flax's own layers it exposes its arrays, so that a fused kernel can compute it.
+
+    Attributes:
+        inputs: The number of input channels.
+        width: The number of output channels.
+        num_kernels: If given, there is a stack of this many kernels, which share the norm.
+        sides: How many output rows each input row gives. They have weights of their own, and share
+            the norm.
     """
 
     inputs: int
     width: int
-    num_kernels: int | None = None  # For a stack of kernels that share the norm.
-    sides: int = 1  # Each row gives this many, which have weights of their own and share the norm.
+    num_kernels: int | None = None
+    sides: int = 1
 
     def setup(self) -> None:
         shape, dtype = (self.width,), jnp.float32
@@ -38,10 +45,11 @@ class DenseNorm(nn.Module):
     def __call__(
         self, x: Float[Array, "*rows inputs"], mask: Bool[Array, "*rows"], *, train: bool
     ) -> Float[Array, "*rows width"]:
+        """Applies the layer in plain JAX. Only rows in `mask` count in batch statistics."""
         layer = self.arrays(train=train)
         x, statistics = layer.activate(x @ layer.kernel, mask.astype(x.dtype))
         if train:
-            self.track(statistics, mask.any())
+            self.update_statistics(statistics, mask.any())
         return x
 
     def on_rows(
@@ -53,22 +61,22 @@ class DenseNorm(nn.Module):
         *,
         train: bool,
     ) -> Activations:
-        """The same for many rows in each cloud. See `ops.fused.dense.dense`."""
+        """Applies the layer by `ops.fused.dense.dense`, which is faster for many rows."""
         x, statistics = dense(x, self.arrays(train=train), mask, axes, biases)
         if train:
-            self.track(statistics, mask.any())
+            self.update_statistics(statistics, mask.any())
         return x
 
     def arrays(self, *, train: bool) -> Layer:
-        """The parameters, and outside training the running statistics."""
+        """Returns the parameters, with the running statistics unless `train` is set."""
         running = Statistics(self.mean.value, self.variance.value)
         return Layer(self.kernel, self.scale, self.bias, None if train else running)
 
-    def track(self, batch: Statistics, has_rows: Bool[Array, ""]) -> None:
+    def update_statistics(self, batch: Statistics, has_rows: Bool[Array, ""]) -> None:
         """Moves the running statistics toward a batch's, unless it held nothing but padding."""
         if self.is_initializing():
             return
-        # At first a plain mean, or the initial variance of 1 would drown small ones in short runs.
+        # A plain mean at first, or in a short run the initial 1 would dominate small variances.
         rate = has_rows * jnp.maximum(1 - _MOMENTUM, 1 / (self.batches.value + 1))
         self.batches.value += has_rows
         for running, measured in zip((self.mean, self.variance), batch, strict=True):
@@ -79,7 +87,7 @@ class DenseNorm(nn.Module):
 def shared_mlp(
     x: Activations, widths: Sequence[int], mask: Bool[Array, "b n_or_1"], *, train: bool
 ) -> Activations:
-    """Takes each row through layers that it adds to the module being called."""
+    """Applies an MLP to each row, and adds its layers to the compact module being called."""
     for depth, width in enumerate(widths):
         x = DenseNorm(x.width, width, name=f"layer_{depth}").on_rows(x, mask, train=train)
     return x

@@ -12,7 +12,10 @@ from pcnets.ops.neighbors import Neighbors
 
 
 class Grouping(Protocol):
-    """Any function of this form. It may leave anything in slots that are not valid."""
+    """A function that chooses each center's neighbors, such as `Ball` or `Nearest`.
+
+    Any function with this signature can be the grouping of a `Scale`.
+    """
 
     def __call__(
         self,
@@ -22,34 +25,63 @@ class Grouping(Protocol):
         *,
         mask: Bool[Array, "b n"],
     ) -> Neighbors:
-        """Returns `(indices, valid)`, each of shape (b, m, k)."""
+        """Finds the group of each center.
+
+        Args:
+            points: The clouds.
+            centers: The centers of the groups.
+            mask: Which of `points` are real.
+
+        Returns:
+            `(indices, valid)`, each of shape (b, m, k): indices into `points`, and which slots hold
+            a neighbor. The other slots may hold any index.
+        """
         ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Ball:
-    """Up to `k` points within `radius`, and no nearer than `min_radius` but for the center."""
+    """Groups the points within a radius of each center, by `pcnets.ops.ball_query`.
+
+    Attributes:
+        radius: The radius of the ball.
+        k: The most points in a group.
+        min_radius: Nearer points are left out, except for the center itself.
+    """
 
     radius: float
     k: int
     min_radius: float = 0.0
 
     def __call__(self, points: Array, centers: Array, /, *, mask: Array) -> Neighbors:
+        """Returns `(indices, valid)` for each center, as `Grouping` describes."""
         return ops.ball_query(points, centers, mask=mask, **dataclasses.asdict(self))
 
 
 @dataclasses.dataclass(frozen=True)
 class Nearest:
-    """The `k` nearest points."""
+    """Groups the points nearest to each center, by `pcnets.ops.nearest_neighbors`.
+
+    Attributes:
+        k: The number of points in a group.
+    """
 
     k: int
 
     def __call__(self, points: Array, centers: Array, /, *, mask: Array) -> Neighbors:
+        """Returns `(indices, valid)` for each center, as `Grouping` describes."""
         return ops.nearest_neighbors(points, centers, k=self.k, mask=mask)
 
 
 def dilated(balls: Sequence[Ball]) -> tuple[Ball, ...]:
-    """Hollows growing balls into shells, each of which begins where the one before it ends."""
+    """Converts nested balls to shells that do not overlap.
+
+    Args:
+        balls: At least one ball, by increasing radius.
+
+    Returns:
+        The first ball, then each of the others with the previous radius as its `min_radius`.
+    """
     shells = (
         Ball(outer.radius, outer.k, inner.radius) for inner, outer in itertools.pairwise(balls)
     )

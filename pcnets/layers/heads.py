@@ -1,4 +1,4 @@
-"""The last layers of a network, which turn features into scores."""
+"""The last layers of a network, which map features to logits."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,15 @@ from pcnets.ops.hashing import hashed
 
 
 class ClassifierHead(nn.Module):
-    """Hidden layers, each followed by dropout at one rate or its own, then the logits."""
+    """An MLP that maps each cloud's feature vector to logits.
+
+    Each hidden layer is Dense, batch norm, ReLU and dropout.
+
+    Attributes:
+        num_classes: The number of logits.
+        widths: The width of each hidden layer.
+        dropout: The dropout rate of all hidden layers, or a rate for each.
+    """
 
     num_classes: int
     widths: Sequence[int] = (512, 256)
@@ -30,7 +38,18 @@ class ClassifierHead(nn.Module):
         train: bool = False,
         probe: bool = False,
     ) -> tuple[Float[Array, "*rows width"], Float[Array, "*rows num_classes"]]:
-        """The last hidden features, and the logits. A `probe` trains the last layer alone."""
+        """Computes the logits.
+
+        Args:
+            x: A feature vector for each cloud.
+            mask: Which clouds are real. Only those count in batch statistics.
+            train: Uses batch statistics and dropout. This needs a `dropout` key and mutable
+                `batch_stats`.
+            probe: Stops the gradient of the logits before the last layer, as in a linear probe.
+
+        Returns:
+            The output of the last hidden layer before its dropout, and the logits.
+        """
         features, rates = x, np.broadcast_to(self.dropout, len(self.widths)).tolist()
         for depth, (width, rate) in enumerate(zip(self.widths, rates, strict=True)):
             features = DenseNorm(x.shape[-1], width, name=f"layer_{depth}")(x, mask, train=train)
@@ -40,7 +59,13 @@ class ClassifierHead(nn.Module):
 
 
 class PointHead(nn.Module):
-    """Hidden layers on each point, then dropout and the logits."""
+    """A shared MLP that maps each point's features to logits.
+
+    Attributes:
+        num_classes: The number of logits.
+        widths: The width of each hidden layer, which is Dense, batch norm and ReLU.
+        dropout: The rate of the dropout before the last layer.
+    """
 
     num_classes: int
     widths: Sequence[int] = (128,)
@@ -49,13 +74,35 @@ class PointHead(nn.Module):
     def __call__(
         self, x: Float[Array, "b n c"], mask: Bool[Array, "b n"], *, train: bool = False
     ) -> Float[Array, "b n num_classes"]:
+        """Computes the logits.
+
+        Args:
+            x: A row of features for each point.
+            mask: Which points are real. The other rows may hold anything.
+            train: Uses batch statistics and dropout. This needs a `dropout` key and mutable
+                `batch_stats`.
+
+        Returns:
+            Logits for each point, and zeros for padding.
+        """
         return self._layers(x, mask, train=train, probe=False)[1]
 
     def embed(
         self, x: Float[Array, "b n c"], mask: Bool[Array, "b n"], *, train: bool = False
     ) -> tuple[Float[Array, "b n width"], Float[Array, "b n num_classes"]]:
+        """Computes the hidden features as well as the logits.
+
+        Args:
+            x: A row of features for each point.
+            mask: Which points are real.
+            train: As in `__call__`.
+
+        Returns:
+            The output of the last hidden layer, and the logits, both with zeros for padding. The
+            gradient of these logits reaches only the last layer.
+        """
         hidden, logits = self._layers(x, mask, train=train, probe=True)
-        return zero_padding(hidden.resolved(), mask), logits
+        return zero_padding(hidden.materialize(), mask), logits
 
     @nn.compact
     def _layers(
@@ -64,17 +111,17 @@ class PointHead(nn.Module):
         x = Activations.of(zero_padding(inputs, mask))
         x = hidden = shared_mlp(x, self.widths, mask, train=train)
         if train and self.dropout:
-            # A full random number for each activation would cost more than the layer.
+            # Hashing one seed per point, since JAX's generator would cost more than the layer.
             seeds = jax.random.bits(self.make_rng("dropout"), (*mask.shape, 1), jnp.uint32)
             kept = hashed(seeds, x.width) >= np.uint32(self.dropout * 2**32)
-            x = Activations.of(jnp.where(kept, x.resolved() / (1 - self.dropout), 0))
+            x = Activations.of(jnp.where(kept, x.materialize() / (1 - self.dropout), 0))
         last = _Logits(self.num_classes, name="logits")
         logits = last(jax.lax.stop_gradient(x) if probe else x, train=train)
         return hidden, zero_padding(logits, mask)
 
 
 class _Logits(nn.Module):
-    """`nn.Dense` for activations."""
+    """The same as `nn.Dense`, for an input whose norm and ReLU are pending."""
 
     width: int
 

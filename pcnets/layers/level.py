@@ -1,4 +1,4 @@
-"""What the levels of a PointNet++ have in common: geometry first, then the network."""
+"""The interface of a PointNet++ level, which groups points and then computes their features."""
 
 import abc
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from pcnets.layers.point_set import PointSet
 
 
 class Level(nn.Module, abc.ABC):
-    """Sums up a cloud as features at fewer points.
+    """The base class of layers that summarise a cloud as features at fewer points.
 
-    `group` and `abstract` take a cloud in canonical order, and keep it so. Every level's centers
-    are then a prefix of its input, and a stack of levels sorts and samples only once.
+    A subclass defines `num_samples`, `group` and `abstract`. The last two take a cloud in canonical
+    order (see `pcnets.ops.canonical_order`) and keep that order. Every level's centers are then a
+    prefix of its input, and a stack of levels sorts and samples only once.
     """
 
     def __call__(
@@ -25,7 +26,22 @@ class Level(nn.Module, abc.ABC):
         *,
         train: bool = False,
     ) -> PointSet:
-        """Takes clouds in any order. A `sampling` key makes the first center random."""
+        """Applies the level to clouds whose points are in any order.
+
+        A `sampling` key among the module's `rngs` makes the first center random.
+
+        Args:
+            points: The clouds, with up to three coordinates.
+            features: A row of features for each point.
+            mask: Which points are real. By default, all that are finite.
+            train: Uses batch statistics, which needs mutable `batch_stats`.
+
+        Returns:
+            The centers with their features and mask, so levels chain as `second(*first(points))`.
+
+        Raises:
+            ValueError: If the shapes are not those above.
+        """
         cloud = PointSet.of(points, features, mask)
         if self.num_samples():
             cloud = cloud.take(cloud.canonical_order(self.num_samples(), sampling_key(self)))
@@ -33,24 +49,40 @@ class Level(nn.Module, abc.ABC):
 
     @abc.abstractmethod
     def num_samples(self) -> int:
-        """How many farthest point samples its input must begin with."""
+        """Returns how many farthest point samples the level's input must begin with."""
 
     @abc.abstractmethod
     def group(self, cloud: PointSet) -> tuple[PointSet, Any]:
-        """The centers, and their groups as a pytree. It needs no parameters and no features."""
+        """Chooses the centers and their groups, without parameters or features.
+
+        Args:
+            cloud: The input, in canonical order.
+
+        Returns:
+            The centers without features, and their groups as any pytree.
+        """
 
     @abc.abstractmethod
     def abstract(self, cloud: PointSet, groups: Any, *, train: bool) -> PointSet:
-        """The centers with their features."""
+        """Computes the features of the centers.
+
+        Args:
+            cloud: The input, in canonical order.
+            groups: The groups that `group` returned for it.
+            train: Uses batch statistics.
+
+        Returns:
+            The centers with their features.
+        """
 
 
 def sampling_key(module: nn.Module) -> PRNGKeyArray | None:
-    """The key that randomises geometry, if the caller gave one."""
+    """Returns a key from the `sampling` stream, or None if the caller gave no such stream."""
     return module.make_rng("sampling") if module.has_rng("sampling") else None
 
 
 def group_levels(levels: Sequence[Level], cloud: PointSet) -> tuple[PointSet, list[Any]]:
-    """`Level.group` for a stack of levels."""
+    """Groups a stack of levels, and returns the last one's centers and every level's groups."""
     groups = []
     for level in levels:
         cloud, found = level.group(cloud)
@@ -61,7 +93,7 @@ def group_levels(levels: Sequence[Level], cloud: PointSet) -> tuple[PointSet, li
 def abstract_levels(
     levels: Sequence[Level], cloud: PointSet, groups: Sequence[Any], *, train: bool
 ) -> PointSet:
-    """`Level.abstract` for a stack of levels."""
+    """Applies a stack of levels, given their groups, and returns the last one's output."""
     for level, found in zip(levels, groups, strict=True):
         cloud = level.abstract(cloud, found, train=train)
     return cloud

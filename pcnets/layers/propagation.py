@@ -1,4 +1,4 @@
-"""The way back up PointNet++, from few points to many."""
+"""Feature propagation, the decoder layer of PointNet++."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,12 +17,16 @@ from pcnets.ops.sharding import with_automatic_axes
 
 
 class FeaturePropagation(nn.Module):
-    """Interpolates a coarse level's features at finer points, and reads them with a shared MLP.
+    """Interpolates a coarse level's features at finer points, and applies a shared MLP.
 
-    The MLP takes the interpolated features, then those that the fine points have of their own.
+    The MLP reads the interpolated features, followed by the fine points' own.
 
         coarse = SetAbstraction(128, scales)(points, features, mask)
         fine = FeaturePropagation((128, 128))(coarse, (points, features, mask))
+
+    Attributes:
+        widths: The width of each layer of the MLP.
+        k: How many coarse points each fine point interpolates between.
     """
 
     widths: Sequence[int]
@@ -31,9 +35,21 @@ class FeaturePropagation(nn.Module):
     def __call__(
         self, coarse: Sequence[Any], fine: Sequence[Any], *, train: bool = False
     ) -> PointSet:
-        """Takes two of `(points, features, mask)` in any order, and gives the fine one's order."""
-        coarse, fine = (_checked(cloud) for cloud in (coarse, fine))
-        # Ties between equally near points go by index, which must not be the caller's.
+        """Computes new features for the fine points.
+
+        Args:
+            coarse: `(points, features, mask)` of the coarse level. The mask may be left out.
+            fine: The same for the fine level, or only its points.
+            train: Uses batch statistics, which needs mutable `batch_stats`.
+
+        Returns:
+            The fine points in the order given, with their new features.
+
+        Raises:
+            ValueError: If the coarse points have no features, or the shapes do not agree.
+        """
+        coarse, fine = (_as_point_set(cloud) for cloud in (coarse, fine))
+        # Ties between equally near points go by index, so sort to be free of the caller's order.
         order = with_automatic_axes(
             sorting.by_coordinates, coarse.points, coarse.mask, coarse.features
         )
@@ -43,7 +59,15 @@ class FeaturePropagation(nn.Module):
 
     @nn.nowrap
     def neighbors(self, coarse: PointSet, fine: PointSet) -> Neighbors:
-        """The geometry, which needs no parameters and no features."""
+        """Finds each fine point's nearest coarse points, without parameters or features.
+
+        Args:
+            coarse: The points to interpolate from.
+            fine: The points to interpolate at.
+
+        Returns:
+            `(indices, valid)`, as `pcnets.ops.nearest_neighbors` returns them.
+        """
         k = min(self.k, coarse.mask.shape[1])
         return ops.nearest_neighbors(coarse.points, fine.points, k=k, mask=coarse.mask)
 
@@ -51,14 +75,27 @@ class FeaturePropagation(nn.Module):
     def propagate(
         self, coarse: PointSet, fine: PointSet, neighbors: Neighbors, *, train: bool
     ) -> Float[Array, "b n width"]:
-        """The fine points' new features. Those of padding mean nothing."""
+        """Computes the fine points' features from neighbors that were found earlier.
+
+        Args:
+            coarse: The points to interpolate from, with their features.
+            fine: The points to interpolate at.
+            neighbors: What `neighbors` returned for them.
+            train: Uses batch statistics.
+
+        Returns:
+            A row of features for each fine point. Rows of padding hold arbitrary values.
+
+        Raises:
+            ValueError: If the coarse points have no features.
+        """
         if coarse.features is None:
             raise ValueError("the coarse points need features to propagate")
         weights = interpolation.inverse_square_weights(coarse.points, fine.points, neighbors)
-        blended = interpolation.blend(coarse.features, neighbors[0], weights, train=train)
-        joined = Activations.of(blended, fine.features)
-        return shared_mlp(joined, self.widths, fine.mask, train=train).resolved()
+        sums = interpolation.weighted_sum(coarse.features, neighbors[0], weights, train=train)
+        joined = Activations.of(sums, fine.features)
+        return shared_mlp(joined, self.widths, fine.mask, train=train).materialize()
 
 
-def _checked(cloud: Any) -> PointSet:
+def _as_point_set(cloud: Any) -> PointSet:
     return PointSet.of(*cloud) if isinstance(cloud, tuple | list) else PointSet.of(cloud)

@@ -17,7 +17,13 @@ from pcnets.ops.neighbors import Neighbors
 
 
 class Scale(NamedTuple):
-    """One way to group points, and the widths of the MLP that reads offsets divided by `unit`."""
+    """One neighborhood size of a `SetAbstraction`, with its MLP.
+
+    Attributes:
+        grouping: Chooses each center's neighbors.
+        widths: The width of each layer of the MLP.
+        unit: The MLP reads offsets divided by this length, which is often the ball's radius.
+    """
 
     grouping: Grouping
     widths: Sequence[int]
@@ -25,12 +31,16 @@ class Scale(NamedTuple):
 
 
 class SetAbstraction(Level):
-    """Samples centers, groups points around them, and pools a shared MLP over each group.
+    """Samples centers, groups points around them, and max-pools a shared MLP over each group.
 
-    The MLP reads each point's offset from its center, then its features. The outputs of several
-    scales are joined. A cloud with fewer than `num_centers` points uses them all.
+    The MLP reads each point's offset from its center, followed by its features. See `Level` for how
+    to call it.
 
         SetAbstraction(512, (Scale(Ball(radius=0.2, k=32), widths=(64, 64, 128)),))
+
+    Attributes:
+        num_centers: How many farthest point samples to take. A smaller cloud uses all its points.
+        scales: The neighborhoods of each center, whose pooled features are concatenated.
     """
 
     num_centers: int
@@ -64,11 +74,14 @@ class SetAbstraction(Level):
 
 
 class GroupAll(Level):
-    """A PointNet: one group of all the points, whose center is the origin.
+    """A PointNet: max-pools a shared MLP over all points, to one center at the origin.
+
+    See `Level` for how to call it.
 
     Attributes:
-        widths: Of its MLP.
-        reach: Coordinates are cut off here, so that one far point cannot decide the maximum.
+        widths: The width of each layer of the MLP.
+        reach: If given, coordinates are clipped to this magnitude, so that one outlier cannot
+            dominate the maximum.
     """
 
     widths: Sequence[int]
@@ -94,10 +107,15 @@ class GroupAll(Level):
 
 
 class MultiResolution(Level):
-    """Joins the features of a stack of `levels` with those of one `direct` level on raw points.
+    """Multi-resolution grouping: concatenates a stack's features with those of a single level.
 
-    Where a cloud is sparse, the stack's small groups are unreliable and the direct one is not.
-    Both must end at the same centers.
+    Where a cloud is sparse, the stack's small groups are unreliable and the direct level's large
+    ones are not. See `Level` for how to call it.
+
+    Attributes:
+        levels: The stack, from fine to coarse.
+        direct: A level that reads the input itself. It must have as many centers as the stack's
+            last level, or a call raises `ValueError`.
     """
 
     levels: Sequence[Level]
@@ -149,12 +167,15 @@ class _PooledMLP(nn.Module):
         pooled, used = pool_groups(cloud.points, cloud.features, centers, indices, weights, arrays)
         if train:
             for layer, statistics in zip(layers, used, strict=True):
-                layer.track(statistics, weights.any())
+                layer.update_statistics(statistics, weights.any())
         return pooled
 
 
 def _slot_weights(valid: Bool[Array, "b m k"]) -> Float[Array, "b m k"]:
-    """A group's spare slots count as repeats of its first point, as in the authors' code."""
+    """Returns how many times each slot counts in batch statistics.
+
+    A group's empty slots count as repeats of its first point, as in the authors' code.
+    """
     k = valid.shape[-1]
     is_first = jnp.arange(k) == valid.argmax(axis=-1, keepdims=True)
     spare = k - valid.sum(axis=-1, keepdims=True)

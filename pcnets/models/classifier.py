@@ -1,4 +1,4 @@
-"""Every classifier: an encoder that sums a cloud up in one vector, then a head."""
+"""The classifier: an encoder that summarises each cloud in one vector, then a head."""
 
 import abc
 from typing import Any
@@ -13,24 +13,46 @@ from pcnets.models.network import Geometry, Network
 
 
 class Encoder(nn.Module, abc.ABC):
-    """The part in which the families of networks differ."""
+    """The base class of modules that summarise each cloud in one vector, for a `Classifier`.
+
+    A subclass defines `geometry`, decorated with `nn.nowrap`, and `__call__`.
+    """
 
     @abc.abstractmethod
     def geometry(self, cloud: PointSet, key: PRNGKeyArray | None, *, train: bool) -> Any:
-        """A pytree of all that follows from coordinates alone. It needs no parameters."""
+        """Computes what depends on coordinates alone, such as groups or trees, without parameters.
+
+        Args:
+            cloud: The input.
+            key: Randomises the result, if given.
+            train: Whether it is for a training step.
+
+        Returns:
+            Any pytree, which is passed on to `__call__`.
+        """
 
     @abc.abstractmethod
     def __call__(self, cloud: PointSet, geometry: Any, *, train: bool) -> Float[Array, "b c"]:
-        """One vector for each cloud."""
+        """Encodes the clouds.
+
+        Args:
+            cloud: The input.
+            geometry: What `geometry` returned for it.
+            train: Uses batch statistics.
+
+        Returns:
+            One feature vector for each cloud.
+        """
 
 
 class Classifier(Network):
-    """Gives logits for each cloud.
+    """A network that gives logits for each cloud.
 
     Attributes:
-        encoder: Sums up a cloud.
-        head: Turns that into logits.
-        pool_rotations: The encoder sees 20 fixed rotations, and the head their maximum.
+        encoder: Summarises a cloud in one vector.
+        head: Maps that vector to logits.
+        pool_rotations: Encodes each cloud in 20 fixed rotations, and gives the head the maximum of
+            their features.
     """
 
     encoder: Encoder
@@ -46,7 +68,25 @@ class Classifier(Network):
         train: bool = False,
         geometry: Geometry | None = None,
     ) -> Float[Array, "b classes"]:
-        """Gives logits. Training needs a `dropout` key; a `sampling` key randomises geometry."""
+        """Classifies clouds of any size, whose points may be in any order.
+
+        A `sampling` key among the module's `rngs` randomises the first center or the kd-tree.
+
+        Args:
+            points: The clouds, with up to three coordinates. They are not normalised here.
+            features: A row of features for each point.
+            mask: Which points are real. By default, all that are finite.
+            train: Uses batch statistics and dropout. This needs a `dropout` key and mutable
+                `batch_stats`.
+            geometry: What `geometry` returned for these points, to save computing it again.
+
+        Returns:
+            Logits for each cloud.
+
+        Raises:
+            ValueError: If the shapes are not those above, or `geometry` was made for another shape
+                or mask.
+        """
         return self.head(*self._encode(points, features, mask, train, geometry), train=train)[1]
 
     def embed(
@@ -58,23 +98,38 @@ class Classifier(Network):
         train: bool = False,
         geometry: Geometry | None = None,
     ) -> Embedding:
-        """The last layer's input at unit length. A loss on these logits trains only that layer."""
+        """Computes a descriptor of each cloud, for retrieval or clustering.
+
+        Args:
+            points: The clouds.
+            features: A row of features for each point.
+            mask: Which points are real.
+            train: As in `__call__`.
+            geometry: As in `__call__`.
+
+        Returns:
+            The descriptors and logits. The gradient of these logits reaches only the last layer.
+
+        Raises:
+            ValueError: As in `__call__`.
+        """
         encoded = self._encode(points, features, mask, train, geometry)
         hidden, logits = self.head(*encoded, train=train, probe=True)
         return Embedding(normalized(hidden), logits)
 
     @nn.nowrap
-    def _parts(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:
+    def _encoder_geometry(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:
         return self.encoder.geometry(self._views(cloud), key, train=train)
 
     @nn.nowrap
     def _views(self, cloud: PointSet) -> PointSet:
-        return rotations.in_every_rotation(cloud) if self.pool_rotations else cloud
+        return rotations.rotated_copies(cloud) if self.pool_rotations else cloud
 
     def _encode(
         self, points: Any, features: Any, mask: Any, train: bool, geometry: Geometry | None
     ) -> tuple[Float[Array, "b c"], Bool[Array, " b"]]:
-        cloud, parts = self._prepared(points, features, mask, train, geometry)
+        """Returns each cloud's feature vector, and which clouds have a real point."""
+        cloud, parts = self._prepare_inputs(points, features, mask, train, geometry)
         views = self.encoder(self._views(cloud), parts, train=train)
         if self.pool_rotations:
             views = views.reshape(-1, rotations.COUNT, views.shape[-1]).max(axis=1)

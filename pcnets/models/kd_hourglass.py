@@ -1,4 +1,4 @@
-"""Kd-Net for segmentation: up the tree, and down its mirror image."""
+"""Kd-Net for segmentation: an encoder up the tree, and a decoder back down it."""
 
 from collections.abc import Sequence
 
@@ -16,13 +16,16 @@ PART_WIDTHS = 64, 64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 256, 256
 
 
 class KdHourglass(Hourglass):
-    """Each point takes the features of its nearest leaf, which is itself unless it was thinned out.
+    """Kd-Net's encoder and decoder, with a skip connection at each level of the tree.
+
+    Each point takes the features of its nearest leaf. That is the point itself, unless the cloud
+    has more points than the tree has leaves.
 
     Attributes:
-        widths: The leaves' width, then each level's, on the way up and on the way down.
-        bottleneck: The width of a layer between the root and its mirror image.
-        gamma: See `KdEncoder`.
-        repeat_noise: Likewise.
+        widths: The leaves' width, then each level's, in the encoder and the decoder alike.
+        bottleneck: The width of a layer between the encoder's root and the decoder's.
+        gamma: How strongly a random tree prefers the widest axis. None always takes the widest.
+        repeat_noise: The most that a repeated point is moved along each axis.
     """
 
     widths: Sequence[int]
@@ -46,12 +49,14 @@ class KdHourglass(Hourglass):
         merge = KdMerge(self.widths[1:], axes, self.widths[0], name="merge")
         levels = merge.fused_levels(leaves.inputs(cloud), leaves.axes, real, train=train)
 
-        wide = nn.relu(nn.Dense(self.bottleneck, name="bottleneck")(levels[-1].resolved()))
+        wide = nn.relu(nn.Dense(self.bottleneck, name="bottleneck")(levels[-1].materialize()))
         mirror = DenseNorm(self.bottleneck, self.widths[-1], name="mirror")
         root = mirror(wide, real[:, None], train=train)
 
         split = KdSplit(self.widths[-2::-1], axes, name="split")
         x = split.fused_output(root, leaves.axes, real, levels[::-1], train=train)
         weights = cloud.mask[..., None].astype(cloud.points.dtype)
-        x = x.mapped(lambda leaves: interpolation.blend(leaves, nearest, weights, train=train))
-        return x.resolved()
+        x = x.map_rows(
+            lambda leaves: interpolation.weighted_sum(leaves, nearest, weights, train=train)
+        )
+        return x.materialize()

@@ -24,7 +24,13 @@ WIDTHS = {
 
 
 class Leaves(NamedTuple):
-    """A cloud as a full tree: each leaf's point, the noise added to it, and the split axes."""
+    """The kd-tree of each cloud, after the cloud is resampled to one point for each leaf.
+
+    Attributes:
+        sources: The index of each leaf's point.
+        noise: The jitter added to each leaf, which is zero unless its point is a repeat.
+        axes: The split axes in heap order.
+    """
 
     sources: Int[Array, "b leaves"]
     noise: Float[Array, "b leaves d"]
@@ -39,28 +45,35 @@ class Leaves(NamedTuple):
         repeat_noise: float,
         train: bool,
     ) -> Leaves:
-        """Outside training all clouds get the same draws, so their place does not matter."""
-        if depth > 15:  # `_even_ranks` would overflow.
+        """Resamples each cloud to `2**depth` points, and builds its tree.
+
+        Outside training all clouds get the same random draws, so that a result does not depend on
+        the cloud's place in the batch.
+        """
+        if depth > 15:  # `_even_ranks` would overflow int32.
             raise ValueError(f"a Kd-Net has at most 15 levels, got {depth}")
         key = None if gamma is None else key
-        return _leaves(cloud, key, gamma or 0.0, repeat_noise, depth, alike=not train)
+        return _leaves(cloud, key, gamma or 0.0, repeat_noise, depth, shared_draws=not train)
 
     def inputs(self, cloud: PointSet) -> Float[Array, "b leaves c"]:
-        """Each leaf's coordinates, then its features."""
+        """Returns each leaf's coordinates, followed by its features."""
         points, features, _ = cloud.take(self.sources)
         points += self.noise
         return points if features is None else jnp.concatenate([points, features], axis=-1)
 
 
 class KdEncoder(Encoder):
-    """Fills or thins a cloud to a leaf for each slot of a kd-tree, and merges up to the root.
+    """Kd-Net's encoder, which builds a kd-tree and merges features from its leaves to its root.
+
+    A cloud with fewer points than the tree has leaves repeats some, and a larger one is subsampled.
 
     Attributes:
-        widths: The leaves' width, then each level's. The tree has a level for each of the latter.
+        widths: The leaves' width, then each level's. The tree's depth is `len(widths) - 1`, and at
+            most 15.
         gamma: How strongly a random tree prefers the widest axis. None always takes the widest.
-        leaf_features: Without them, every leaf is 1 and only the split axes tell of the shape.
+        leaf_features: If false, every leaf is 1 and only the split axes describe the shape.
         shared_weights: Gives each level one matrix for all axes.
-        repeat_noise: How far a repeated point is moved along each axis, at most.
+        repeat_noise: The most that a repeated point is moved along each axis.
     """
 
     widths: Sequence[int]
@@ -86,25 +99,25 @@ class KdEncoder(Encoder):
         return merge(x, geometry.axes, cloud.mask.any(axis=1), train=train)[:, 0]
 
 
-@functools.partial(jax.jit, static_argnames=("depth", "alike"))
+@functools.partial(jax.jit, static_argnames=("depth", "shared_draws"))
 def _leaves(
     cloud: PointSet,
     key: PRNGKeyArray | None,
     gamma: float,
     repeat_noise: float,
     depth: int,
-    alike: bool,
+    shared_draws: bool,
 ) -> Leaves:
     def build(cloud: PointSet) -> Leaves:
-        scatter = _scatter(1 << depth, cloud.points.shape[-1] + 1)
-        ranks = _even_ranks(cloud.mask.sum(axis=1, keepdims=True), scatter[:, 0])
+        fractions = _low_discrepancy(1 << depth, cloud.points.shape[-1] + 1)
+        ranks = _even_ranks(cloud.mask.sum(axis=1, keepdims=True), fractions[:, 0])
         sources = jnp.take_along_axis(
             sorting.by_coordinates(cloud.points, cloud.mask, cloud.features), ranks, axis=1
         )
         repeats = jnp.diff(ranks, prepend=-1) == 0
-        noise = repeats[..., None] * repeat_noise * (2 * scatter[:, 1:] - 1)
+        noise = repeats[..., None] * repeat_noise * (2 * fractions[:, 1:] - 1)
         points = ops.gather(cloud.points, sources) + noise
-        order, axes = kdtree.split_in_halves(points, key, gamma, alike=alike)
+        order, axes = kdtree.split_in_halves(points, key, gamma, shared_draws=shared_draws)
         return Leaves(jnp.take_along_axis(sources, order, axis=1), ops.gather(noise, order), axes)
 
     return with_automatic_axes(build, cloud)
@@ -113,10 +126,10 @@ def _leaves(
 def _even_ranks(
     count: Int[Array, "b 1"], offsets: Float[np.ndarray, " slots"]
 ) -> Int[Array, "b slots"]:
-    """A rank from each of as many equal stretches as there are slots.
+    """Divides `count` ranks into one equal interval for each slot, and picks a rank from each.
 
-    With too few points, each is taken about equally often. With too many, `offsets` pick within a
-    stretch, since a fixed stride could miss a whole layer of a grid.
+    With too few points, each is taken about equally often. With too many, `offsets` pick within an
+    interval, since a fixed stride could miss a whole layer of a grid.
     """
     slots = len(offsets)
     steps = jnp.arange(slots + 1)
@@ -124,6 +137,6 @@ def _even_ranks(
     return bounds[:, :-1] + (offsets * jnp.diff(bounds)).astype(bounds.dtype)
 
 
-def _scatter(count: int, columns: int) -> Float[np.ndarray, "count columns"]:
-    """Evenly scattered fractions, from a formula so that no library's generator can change them."""
+def _low_discrepancy(count: int, columns: int) -> Float[np.ndarray, "count columns"]:
+    """Returns evenly spread fractions, by a formula so that no library update can change them."""
     return (np.arange(count)[:, None] * np.sqrt([2, 3, 5, 7][:columns]) % 1).astype(np.float32)

@@ -23,7 +23,12 @@ class Groups(NamedTuple):
 
 
 class LevelEncoder(Encoder):
-    """Takes a cloud through `levels`, of which the last leaves one point."""
+    """The encoder of PointNet and PointNet++, which applies a stack of levels.
+
+    Attributes:
+        levels: From fine to coarse. The last must leave one point, as `GroupAll` does, or a call
+            raises `ValueError`.
+    """
 
     levels: Sequence[Level]
 
@@ -41,13 +46,14 @@ class LevelEncoder(Encoder):
 
 
 class LevelHourglass(Hourglass):
-    """Takes a cloud through `levels`, and back to its points.
+    """The encoder and decoder of PointNet++, with a skip connection at each level.
 
     Attributes:
-        levels: From fine to coarse.
-        decoder: One step for each of them, from coarse to fine.
-        skip_coordinates: The last step reads the points' coordinates beside their features.
-        num_categories: If not zero, it also reads the cloud's category, one-hot.
+        levels: The encoder, from fine to coarse.
+        decoder: One layer for each level, from coarse to fine.
+        skip_coordinates: Whether the decoder's last layer reads the points' coordinates as well as
+            their features.
+        num_categories: If not zero, that layer also reads the cloud's category, one-hot.
     """
 
     levels: Sequence[Level]
@@ -89,6 +95,7 @@ class LevelHourglass(Hourglass):
 
     @nn.nowrap
     def _first_skip(self, cloud: PointSet, category: Int[Array, " b"]) -> PointSet:
+        """Returns the input points with the features that the decoder's last layer reads."""
         one_hot = jax.nn.one_hot(category, self.num_categories, dtype=cloud.points.dtype)
         channels = [jnp.broadcast_to(one_hot[:, None], (*cloud.mask.shape, self.num_categories))]
         if self.skip_coordinates:

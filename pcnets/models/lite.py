@@ -1,4 +1,4 @@
-"""Our own small PointNet++ networks: few neighbors, two layers, and offsets in radii."""
+"""Small PointNet++ networks, with few neighbors, two-layer MLPs and offsets in units of radius."""
 
 from typing import Any
 
@@ -19,17 +19,17 @@ from pcnets.models.levels import LevelEncoder, LevelHourglass
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 
-_WHOLE = 256, 768  # The widths that read all of a shape's regions.
-_CROP_RADII = 16  # How far a flat crop of 4,096 voxels reaches. A stray point may lie at hundreds.
+_GLOBAL_WIDTHS = 256, 768  # Of the last level, which pools the whole shape.
+_CROP_RADII = 16  # The extent of a flat crop of 4,096 voxels. An outlier may lie at hundreds.
 
 
 def single_scale(num_classes: int, dropout: float) -> Classifier:
-    """For shapes in the unit ball."""
-    return _classifier((*_stack(), GroupAll(_WHOLE)), num_classes, dropout)
+    """Builds the single-scale classifier, for shapes in the unit ball."""
+    return _classifier((*_stack(), GroupAll(_GLOBAL_WIDTHS)), num_classes, dropout)
 
 
 def multi_scale(num_classes: int, dropout: float, *, shells: bool = False) -> Classifier:
-    """Each level also reads a ball of twice the radius, or with `shells`, only its outer part."""
+    """Builds a classifier whose levels also read a ball, or its shell, of twice the radius."""
 
     def doubled(level: SetAbstraction) -> SetAbstraction:
         ball: Any = level.scales[0].grouping
@@ -38,18 +38,18 @@ def multi_scale(num_classes: int, dropout: float, *, shells: bool = False) -> Cl
         scales = (Scale(b, widths, b.radius) for b in (dilated(balls) if shells else balls))
         return SetAbstraction(level.num_centers, tuple(scales))
 
-    return _classifier((*map(doubled, _stack()), GroupAll(_WHOLE)), num_classes, dropout)
+    return _classifier((*map(doubled, _stack()), GroupAll(_GLOBAL_WIDTHS)), num_classes, dropout)
 
 
 def multi_resolution(num_classes: int, dropout: float) -> Classifier:
-    """The last regions and the whole shape are also read from the raw points."""
+    """Builds a classifier that also encodes its last regions and the shape from the raw points."""
     regions = MultiResolution(_stack(), direct=_level(48, 0.42, 40, (32, 64)))
-    whole = MultiResolution((regions, GroupAll(_WHOLE)), direct=GroupAll((32, 128)))
+    whole = MultiResolution((regions, GroupAll(_GLOBAL_WIDTHS)), direct=GroupAll((32, 128)))
     return _classifier((whole,), num_classes, dropout)
 
 
 def parts(sizes: Sizes, dropout: float) -> Segmenter:
-    """For the parts of shapes in the unit ball."""
+    """Builds the part segmenter, for shapes in the unit ball."""
     levels = (
         _level(512, 0.1, 16, (32, 64)),
         _level(128, 0.22, 16, (64, 128)),
@@ -64,7 +64,7 @@ def parts(sizes: Sizes, dropout: float) -> Segmenter:
 
 
 def scene(sizes: Sizes, dropout: float) -> Segmenter:
-    """For crops of a scan, whose unit of length is the first radius."""
+    """Builds the segmenter for crops of a scan, whose unit of length is the first radius."""
     widths = (32, 64), (64, 128), (128, 128), (128, 256)
     levels = tuple(
         _level(max(sizes.points >> 2 * (depth + 1), 1), 2.0**depth, 16, each)

@@ -1,4 +1,4 @@
-"""What every network has: geometry that needs no parameters, and can be made ahead of time."""
+"""The base class of classifiers and segmenters, and the geometry that they can precompute."""
 
 import abc
 from typing import Any
@@ -11,11 +11,19 @@ from jaxtyping import ArrayLike, Bool, PRNGKeyArray, Real
 
 from pcnets.layers import PointSet
 from pcnets.layers.level import sampling_key
-from pcnets.ops.clouds import is_known
+from pcnets.ops.clouds import is_concrete
 
 
 class Geometry(flax.struct.PyTreeNode):
-    """An encoder's geometry, with the mask and the batch shape that it was made for."""
+    """A network's groups or trees for one batch, as its `geometry` method returns them.
+
+    They need no parameters, so they can be computed ahead of time and reused.
+
+    Attributes:
+        parts: The encoder's own pytree of groups or trees.
+        mask: The mask that it was made with, or None.
+        shape: The numbers of clouds and points that it was made for.
+    """
 
     parts: Any
     mask: Any
@@ -23,7 +31,7 @@ class Geometry(flax.struct.PyTreeNode):
 
 
 class Network(nn.Module, abc.ABC):
-    """Takes clouds in any order and of any size."""
+    """A module that takes clouds of any size and order, and can precompute their geometry."""
 
     @nn.nowrap
     def geometry(
@@ -35,18 +43,33 @@ class Network(nn.Module, abc.ABC):
         key: PRNGKeyArray | None = None,
         train: bool = False,
     ) -> Geometry:
-        """Groups or trees, which need no parameters. The result keeps the mask for `apply`."""
+        """Computes groups or trees. It needs no parameters, so call it without `apply`.
+
+        Args:
+            points: The clouds.
+            features: A row of features for each point, which breaks ties between coincident points.
+            mask: Which points are real. The result keeps it, so `apply` does not need it again.
+            key: Randomises the first center or the kd-tree.
+            train: Gives each cloud's kd-tree random draws of its own.
+
+        Returns:
+            The value for the network's `geometry` argument.
+
+        Raises:
+            ValueError: If the shapes are not those above.
+        """
         cloud = PointSet.of(points, features, mask)
-        return Geometry(self._parts(cloud, key, train), mask, cloud.mask.shape)
+        return Geometry(self._encoder_geometry(cloud, key, train), mask, cloud.mask.shape)
 
     @abc.abstractmethod
-    def _parts(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:
-        """The encoder's geometry."""
+    def _encoder_geometry(self, cloud: PointSet, key: PRNGKeyArray | None, train: bool) -> Any:
+        """Returns the encoder's geometry."""
 
     @nn.nowrap
-    def _prepared(
+    def _prepare_inputs(
         self, points: Any, features: Any, mask: Any, train: bool, geometry: Geometry | None
     ) -> tuple[PointSet, Any]:
+        """Returns the checked input and the encoder's geometry, computed unless given."""
         if geometry is None:
             geometry = self.geometry(points, features, mask, key=sampling_key(self), train=train)
         elif geometry.shape != jnp.shape(points)[:2]:
@@ -59,4 +82,4 @@ class Network(nn.Module, abc.ABC):
 
 
 def _differ(first: Any, second: Any) -> bool:
-    return is_known(first) and is_known(second) and not np.array_equal(first, second)
+    return is_concrete(first) and is_concrete(second) and not np.array_equal(first, second)

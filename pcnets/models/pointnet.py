@@ -17,13 +17,13 @@ from pcnets.models.levels import LevelEncoder
 
 
 def vanilla(num_classes: int, dropout: float) -> Classifier:
-    """PointNet without its transform networks."""
+    """Builds PointNet without its transform networks."""
     head = ClassifierHead(num_classes, dropout=(0.0, dropout))
     return Classifier(LevelEncoder((GroupAll((64, 64, 64, 128, 1024)),)), head)
 
 
 def single_scale(num_classes: int, dropout: float) -> Classifier:
-    """PointNet++ with single-scale grouping (SSG)."""
+    """Builds PointNet++ with single-scale grouping (SSG)."""
     levels = (
         one_scale(512, Ball(0.2, k=32), (64, 64, 128)),
         one_scale(128, Ball(0.4, k=64), (128, 128, 256)),
@@ -33,17 +33,17 @@ def single_scale(num_classes: int, dropout: float) -> Classifier:
 
 
 def multi_scale(num_classes: int, dropout: float) -> Classifier:
-    """PointNet++ with multi-scale grouping (MSG)."""
+    """Builds PointNet++ with multi-scale grouping (MSG)."""
     return _classifier(_multi_scale_levels(tuple), num_classes, dropout)
 
 
 def multi_scale_dilated(num_classes: int, dropout: float) -> Classifier:
-    """MSG whose scales read shells that do not overlap, in place of nested balls."""
+    """Builds MSG with shells that do not overlap, in place of nested balls."""
     return _classifier(_multi_scale_levels(dilated), num_classes, dropout)
 
 
 def multi_resolution(num_classes: int, dropout: float) -> Classifier:
-    """PointNet++ with multi-resolution grouping (MRG).
+    """Builds PointNet++ with multi-resolution grouping (MRG).
 
     The paper gives the second branch 512 centers, which cannot be joined with the first's 64.
     """
@@ -73,6 +73,7 @@ def _multi_scale_levels(shape: Callable[[Sequence[Ball]], Sequence[Ball]]) -> tu
 
 
 def one_scale(num_centers: int, ball: Ball, widths: tuple[int, ...]) -> SetAbstraction:
+    """Builds a set abstraction level with a single ball."""
     return SetAbstraction(num_centers, (Scale(ball, widths),))
 
 

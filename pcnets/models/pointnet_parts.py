@@ -8,6 +8,7 @@ from pcnets.models.sizes import Sizes
 
 
 def single_scale(sizes: Sizes, dropout: float) -> Segmenter:
+    """Builds the part segmenter with single-scale grouping (SSG)."""
     levels = (
         one_scale(512, Ball(0.2, k=64), (64, 64, 128)),
         one_scale(128, Ball(0.4, k=64), (128, 128, 256)),
@@ -18,6 +19,7 @@ def single_scale(sizes: Sizes, dropout: float) -> Segmenter:
 
 
 def multi_scale(sizes: Sizes, dropout: float) -> Segmenter:
+    """Builds the part segmenter with multi-scale grouping (MSG), which reads the category."""
     fine = (
         Scale(Ball(0.1, k=32), (32, 32, 64)),
         Scale(Ball(0.2, k=64), (64, 64, 128)),

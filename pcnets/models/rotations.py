@@ -8,13 +8,16 @@ from pcnets._base.errors import UsageError
 from pcnets.layers import PointSet
 
 COUNT = 20
-_TURNS = 0.20, 0.11  # Found by a search for an even spread.
+_FREQUENCIES = 0.20, 0.11  # Found by a search for an even spread.
 
 
 def spread_rotations() -> Float[np.ndarray, "20 3 3"]:
-    """A spiral of unit quaternions. Any two differ by over 73°, and any rotation is within 79°."""
+    """Returns the rotation matrices of a spiral of unit quaternions.
+
+    Any two differ by over 73°, and every rotation is within 79° of one of them.
+    """
     steps = np.arange(COUNT) + 0.5
-    angles = 2 * np.pi * steps[:, None] * _TURNS
+    angles = 2 * np.pi * steps[:, None] * _FREQUENCIES
     radii = np.sqrt(np.column_stack([steps, COUNT - steps]) / COUNT)
     quaternions = np.hstack([radii * np.sin(angles), radii * np.cos(angles)])
     scalar, vector = quaternions[:, 0], quaternions[:, 1:]
@@ -22,8 +25,8 @@ def spread_rotations() -> Float[np.ndarray, "20 3 3"]:
     return np.eye(3) + 2 * scalar[:, None, None] * cross + 2 * cross @ cross
 
 
-def in_every_rotation(cloud: PointSet) -> PointSet:
-    """Each cloud `COUNT` times in a row, turned about the origin. Features do not turn."""
+def rotated_copies(cloud: PointSet) -> PointSet:
+    """Repeats each cloud `COUNT` times, rotated about the origin. Features are not rotated."""
     batch, size, axes = cloud.points.shape
     if axes != 3:
         raise UsageError(f"pooling over rotations needs 3 coordinates, got {axes}")

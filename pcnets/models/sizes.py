@@ -1,10 +1,16 @@
-"""What the data decides about a network."""
+"""The sizes of a network that depend on its data."""
 
 from typing import NamedTuple
 
 
 class Sizes(NamedTuple):
-    """The numbers of outputs, of object categories that have parts, and of points in a cloud."""
+    """The sizes that a data set passes to the function that builds a model.
+
+    Attributes:
+        classes: The number of outputs.
+        categories: The number of object categories, in part segmentation.
+        points: The number of points in a cloud.
+    """
 
     classes: int
     categories: int

@@ -6,7 +6,7 @@ from pcnets.models.levels import LevelEncoder
 
 
 def small(num_classes: int, dropout: float) -> Classifier:
-    """Two levels of two layers, for clouds of a few hundred points."""
+    """Builds a classifier with two levels of two layers, for clouds of a few hundred points."""
     levels = (
         SetAbstraction(64, (Scale(Ball(0.35, k=16), (32, 64)),)),
         SetAbstraction(16, (Scale(Ball(0.7, k=16), (64, 128)),)),

@@ -12,14 +12,15 @@ from pcnets.layers import Level, MultiResolution, Scale, SetAbstraction
 class Thinning:
     """Keeps a share of each level's centers, and at most `max_neighbors` points in a group.
 
-    In canonical order those that stay are spread evenly, so what the thin network learns carries
-    over to the whole one.
+    In canonical order the points that stay are spread evenly, so what the thinned network learns
+    carries over to the full one.
     """
 
     center_share: float
     max_neighbors: int | None
 
     def __call__(self, level: Level) -> Level:
+        """Returns a thinned copy of a level, or the level itself if it has no groups to thin."""
         # Cloning keeps a subclass and its own fields.
         if isinstance(level, MultiResolution):
             return level.clone(levels=tuple(map(self, level.levels)), direct=self(level.direct))

@@ -1,4 +1,4 @@
-"""What every operator does to a batch of clouds: check, flatten, pad, measure and index it."""
+"""Helpers that all operators share: they check, flatten, pad and index batches of clouds."""
 
 import functools
 import math
@@ -12,13 +12,26 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 from pcnets.ops import sharding
+from pcnets.ops.byte_order import any_byte_order
 
 
+@any_byte_order
 @jax.jit
 def gather(
     values: Shaped[ArrayLike, "*batch n c"], indices: Int[ArrayLike, "*chosen"]
 ) -> Shaped[Array, "... c"]:
-    """Rows of `values`, per cloud. `indices` has its batch axes, followed by any others."""
+    """Selects rows from each cloud by index.
+
+    Args:
+        values: A row for each point, such as its coordinates or features.
+        indices: The rows to take. It has the batch axes of `values`, followed by any others.
+
+    Returns:
+        An array with the shape of `indices`, followed by the channels of `values`.
+
+    Raises:
+        ValueError: If the two do not begin with the same batch axes.
+    """
     values, indices = jnp.asarray(values), jnp.asarray(indices)
     batch = values.shape[:-2]
     if values.ndim < 2 or indices.shape[: len(batch)] != batch:
@@ -29,12 +42,17 @@ def gather(
     return for_each_cloud(jax.vmap(operator.getitem), batch, values, indices)
 
 
-def checked(
+def prepare_points(
     points: Real[ArrayLike, "*batch n d"],
     mask: Bool[ArrayLike, "*batch n"] | None,
     name: str = "points",
 ) -> tuple[Float[Array, "*batch n d"], Bool[Array, "*batch n"]]:
-    """Points in at least float32 with their masked rows zeroed, and a mask of the real ones."""
+    """Checks points and their mask, and returns them ready to compute with.
+
+    Returns:
+        The points in float32 or float64 with zeros in their padding, and the mask of the real
+        points, which leaves out those that are not finite.
+    """
     points = jnp.asarray(points)
     if points.ndim < 2 or 0 in points.shape[-2:]:
         raise ValueError(
@@ -59,28 +77,28 @@ def zero_padding(values: ArrayLike, mask: Bool[Array, "*rows"]) -> Float[Array, 
 
 
 def check_rows(features: Any, mask: Bool[Array, "*batch n"], name: str = "features") -> None:
-    """Raises unless there is a row of features for each point."""
+    """Raises a `ValueError` unless `features` has one row for each point."""
     if jnp.shape(features)[:-1] != mask.shape:
         rows = ", ".join(map(str, mask.shape))
         raise ValueError(f"{name} must have shape ({rows}, channels), got {jnp.shape(features)}")
 
 
-def padded(array: Array, axis: int, size: int, fill: float = 0) -> Array:
-    """Lengthens one axis to `size`, at its end."""
+def pad_to(array: Array, axis: int, size: int, fill: float = 0) -> Array:
+    """Pads the end of one axis with `fill`, up to a length of `size`."""
     padding = [(0, 0)] * array.ndim
     padding[axis] = (0, size - array.shape[axis])
     return jnp.pad(array, padding, constant_values=fill)
 
 
-def is_known(value: Any) -> bool:
-    """Whether a value can be checked now, which it cannot while it is being traced."""
+def is_concrete(value: Any) -> bool:
+    """Returns whether `value` can be inspected now, which a tracer cannot."""
     return not isinstance(value, jax.core.Tracer)
 
 
 def for_each_cloud[Result](
     function: Callable[..., Result], batch: tuple[int, ...], *arrays: Any
 ) -> Result:
-    """Calls a function of one batch axis on arrays that begin with any number of them."""
+    """Flattens the `batch` axes into one, calls `function`, and restores them in its results."""
     size = math.prod(batch)
     flat = jax.tree.map(lambda array: array.reshape(size, *array.shape[len(batch) :]), arrays)
     results = sharding.with_automatic_axes(function, *flat)
@@ -90,5 +108,9 @@ def for_each_cloud[Result](
 def squared_distances(
     points: Float[Array, "n d"], center: Float[Array, " d"]
 ) -> Float[Array, " n"]:
-    """Subtracts first, since the matmul form cancels, and adds in the CPU kernels' order."""
+    """Returns each point's squared distance to `center`.
+
+    It subtracts first, since the matmul form loses precision far from the origin. It adds in the
+    order of the CPU kernels, so that both forms find the same ties.
+    """
     return functools.reduce(operator.add, jnp.square(points - center).T)

@@ -1,4 +1,4 @@
-"""The choice between an operator's definition in plain JAX and its CPU kernel."""
+"""Chooses between an operator's definition in plain JAX and its CPU kernel."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,9 +13,13 @@ _pure = jax.make_user_context(default_value=False)  # Part of every jit cache ke
 
 
 def pure() -> AbstractContextManager[Any]:
-    """Inside `with pure():`, operators, layers and models are traced in plain JAX alone.
+    """Switches off the CPU kernels, so that operators, layers and models trace in plain JAX.
 
-    `jax.export` needs this, and so do forward-mode and higher derivatives of training.
+    `jax.export` needs this, and so do forward-mode and higher derivatives of training. A jitted
+    function is traced again when it is called inside the context.
+
+    Returns:
+        A context manager, for use as `with pcnets.ops.pure():`.
     """
     return _pure(True)
 
@@ -37,7 +41,10 @@ def by_platform[Result](
 def differentiated_as[Result](
     plain: Callable[..., Result], cpu: Callable[..., Result]
 ) -> Callable[..., Result]:
-    """`cpu` with the derivatives of `plain`, which has them in both modes and of every order."""
+    """Returns a function that computes `cpu` and takes its derivatives from `plain`.
+
+    Unlike a kernel's own gradient, those exist in both modes and of every order.
+    """
     function = jax.custom_jvp(cpu)
     function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
     return function

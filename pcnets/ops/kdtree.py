@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from pcnets.ops import sorting
-from pcnets.ops.clouds import checked, for_each_cloud, gather
+from pcnets.ops.byte_order import any_byte_order
+from pcnets.ops.clouds import for_each_cloud, gather, prepare_points
 from pcnets.ops.cpu.geometry import kdtree as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.hashing import hashed
@@ -13,39 +14,48 @@ from pcnets.ops.hashing import hashed
 type Tree = tuple[Int[Array, "*batch n"], Int[Array, "*batch n-1"]]
 
 
+@any_byte_order
 @jax.jit
 def build_kdtree(
     points: Real[ArrayLike, "*batch n d"], *, key: PRNGKeyArray | None = None, gamma: float = 10.0
 ) -> Tree:
-    """Splits each cloud into equal halves, again and again, down to single points.
+    """Builds a balanced kd-tree over each cloud, with one point in each leaf.
 
-    A node is split along its widest axis, the first among equals. With a `key`, axis `a` is drawn
-    with a chance in proportion to `exp(gamma * extent[a] / sum(extent))`. Points that tie on the
-    axis are told apart by their other coordinates, so the order they come in does not matter.
+    A node is split at the median of its widest axis, the first among equals. With a `key`, axis `a`
+    is drawn with a probability in proportion to `exp(gamma * extent[a] / sum(extent))`. Ties on the
+    axis are broken by the other coordinates, so the order of the points does not matter.
 
     Args:
         points: Clouds whose size is a power of two. Points that are not finite count as zeros.
-        key: Randomises the axes, differently for each cloud.
-        gamma: Zero draws all axes alike, and large values approach the widest.
+        key: Randomises the split axes, differently for each cloud.
+        gamma: With a `key`, zero draws all axes equally often, and large values favour the widest.
 
     Returns:
-        The points' indices from the first leaf to the last, and the split axes in heap order:
-        the root, then each level from left to right.
+        `(order, axes)`: the points' indices from the first leaf to the last, and the split axes in
+        heap order, which is the root and then each level from left to right.
+
+    Raises:
+        ValueError: If the number of points is not a power of two.
     """
-    points, mask = checked(points, None)
+    points, mask = prepare_points(points, None)
 
     def build(points: Array, mask: Array) -> Tree:
         by_coordinates = sorting.by_coordinates(points, mask, None)
-        order, axes = split_in_halves(gather(points, by_coordinates), key, gamma, alike=False)
+        order, axes = split_in_halves(
+            gather(points, by_coordinates), key, gamma, shared_draws=False
+        )
         return jnp.take_along_axis(by_coordinates, order, axis=1), axes
 
     return for_each_cloud(build, points.shape[:-2], points, mask)
 
 
 def split_in_halves(
-    points: Float[Array, "b n d"], key: PRNGKeyArray | None, gamma: float, *, alike: bool
+    points: Float[Array, "b n d"], key: PRNGKeyArray | None, gamma: float, *, shared_draws: bool
 ) -> Tree:
-    """`build_kdtree` with ties going by index. If `alike`, all clouds get the same draws."""
+    """Builds the tree of `build_kdtree`, but breaks ties by index.
+
+    With `shared_draws`, all clouds of the batch use the same random numbers.
+    """
     batch, count, axes = points.shape
     if count & (count - 1):
         raise ValueError(f"a kd-tree needs a power of two of points, got {count}")
@@ -53,7 +63,7 @@ def split_in_halves(
     if key is None:
         noise, gamma = jnp.zeros((1, count - 1, axes), points.dtype), 1.0
     else:
-        seeds = jax.random.bits(key, (1 if alike else batch, 1), jnp.uint32)
+        seeds = jax.random.bits(key, (1 if shared_draws else batch, 1), jnp.uint32)
         bits = hashed(seeds, (count - 1) * axes).reshape(len(seeds), count - 1, axes)
         noise = -jnp.log(-jnp.log(((bits >> 9).astype(points.dtype) + 0.5) / (1 << 23)))
     arguments = jax.lax.stop_gradient((points, noise, jnp.minimum(gamma, 1e6).astype(points.dtype)))
@@ -63,6 +73,7 @@ def split_in_halves(
 def _split_in_halves(
     points: Float[Array, "b n d"], noise: Float[Array, "#b n-1 d"], gamma: Float[Array, ""]
 ) -> Tree:
+    """Builds the tree in plain JAX, with one sort for each level."""
     batch, count, _ = points.shape
     order = jnp.broadcast_to(jnp.arange(count, dtype=jnp.int32), (batch, count))
     chosen = [jnp.zeros((batch, 0), jnp.int32)]

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from pcnets.ops.clouds import checked, for_each_cloud, is_known, padded, squared_distances
+from pcnets.ops.byte_order import any_byte_order
+from pcnets.ops.clouds import for_each_cloud, is_concrete, pad_to, prepare_points, squared_distances
 from pcnets.ops.cpu.geometry import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
 
@@ -19,6 +20,7 @@ _DISTANCES_AT_ONCE = 1 << 22  # Per cloud, so that memory does not grow as point
 _FEW_NEIGHBORS = 4  # Up to here a pass for each is quicker than `top_k`, which may sort.
 
 
+@any_byte_order
 def ball_query(
     points: Real[ArrayLike, "*batch n d"],
     centers: Real[ArrayLike, "*batch m d"],
@@ -32,19 +34,35 @@ def ball_query(
 
     A point at distance `d` is inside if `min_radius <= d < radius`, or if `d == 0`.
 
+    Args:
+        points: The clouds to search.
+        centers: The centers of the balls. One that is not finite has no neighbors.
+        radius: The radius of the ball.
+        k: The most neighbors to find, which may exceed `n`. It must be static under `jit`.
+        min_radius: The inner radius, which makes the ball a shell.
+        mask: Which of `points` are real. By default, all that are finite.
+
     Returns:
-        Indices into `points`, and which of them are valid. Spare slots repeat the first hit, or
-        hold 0 in an empty ball, so gathering them is always safe.
+        `(indices, valid)`: indices into `points`, and which slots hold a neighbor. The other slots
+        repeat the first neighbor, or hold 0 in an empty ball, so gathering them is always safe.
+
+    Raises:
+        ValueError: Unless `0 <= min_radius < radius`, `k` is at least 1, and the shapes agree.
     """
     if jnp.ndim(radius) or jnp.ndim(min_radius):
         raise ValueError("a radius is one number; use jax.vmap for one that differs by cloud")
-    if is_known(radius) and is_known(min_radius) and not 0 <= float(min_radius) < float(radius):
+    if (
+        is_concrete(radius)
+        and is_concrete(min_radius)
+        and not 0 <= float(min_radius) < float(radius)
+    ):
         raise ValueError(f"need 0 <= min_radius < radius, got {min_radius} and {radius}")
     return _search(
         _first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius
     )
 
 
+@any_byte_order
 def nearest_neighbors(
     points: Real[ArrayLike, "*batch n d"],
     queries: Real[ArrayLike, "*batch m d"],
@@ -54,11 +72,20 @@ def nearest_neighbors(
 ) -> Neighbors:
     """Finds the `k` points nearest to each query, nearest first. Ties go to the lowest index.
 
+    Args:
+        points: The clouds to search.
+        queries: The positions whose neighbors to find. One that is not finite has none.
+        k: How many neighbors to find, which may exceed `n`. It must be static under `jit`.
+        mask: Which of `points` are real. By default, all that are finite.
+
     Returns:
-        Indices into `points`, and which of them are valid. With fewer than `k` real points, spare
-        slots repeat the nearest.
+        `(indices, valid)`: indices into `points`, and which slots hold a neighbor. With fewer than
+        `k` real points, the other slots repeat the nearest, or hold 0 if there is none.
+
+    Raises:
+        ValueError: If `k` is less than 1, or the shapes do not agree.
     """
-    return _search(_nearest, cpu.least, k, points, mask, queries)
+    return _search(_nearest, cpu.search_tree, k, points, mask, queries)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -71,10 +98,11 @@ def _search(
     centers: ArrayLike,
     *radii: float,
 ) -> Neighbors:
+    """Runs a neighbor search, by `select` on each center's distances or by the CPU `kernel`."""
     if k < 1:
         raise ValueError(f"k must be at least 1, got {k}")
-    points, mask = checked(points, mask)
-    centers, real_centers = checked(centers, None, "centers")
+    points, mask = prepare_points(points, mask)
+    centers, real_centers = prepare_points(centers, None, "centers")
     batch = points.shape[:-2]
     if centers.shape[:-2] != batch or centers.shape[-1] != points.shape[-1]:
         raise ValueError(
@@ -118,8 +146,9 @@ def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *
 
 
 def _nearest(distances: Float[Array, " n"], *, k: int) -> Hits:
+    """Finds the `k` smallest finite distances, smallest first."""
     if k > _FEW_NEIGHBORS:
-        negated, indices = jax.lax.top_k(-padded(distances, 0, max(k, len(distances)), jnp.inf), k)
+        negated, indices = jax.lax.top_k(-pad_to(distances, 0, max(k, len(distances)), jnp.inf), k)
         return indices, jnp.isfinite(negated).sum(dtype=jnp.int32)
     found, count = [], jnp.minimum(jnp.isfinite(distances).sum(dtype=jnp.int32), k)
     for _ in range(k):

@@ -8,18 +8,20 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from pcnets.ops import sorting
+from pcnets.ops.byte_order import any_byte_order
 from pcnets.ops.clouds import (
     check_rows,
-    checked,
     for_each_cloud,
     gather,
-    is_known,
+    is_concrete,
+    prepare_points,
     squared_distances,
 )
 from pcnets.ops.cpu.geometry import sampling as cpu
 from pcnets.ops.dispatch import by_platform
 
 
+@any_byte_order
 def farthest_point_sample(
     points: Real[ArrayLike, "*batch n d"],
     num_samples: int,
@@ -34,13 +36,19 @@ def farthest_point_sample(
 
     Args:
         points: The clouds.
-        num_samples: How many to pick, at most `n`.
-        mask: Which points are real.
-        start: The first index, for all clouds or for each. A masked one is passed over.
-        key: Without `start`, each cloud starts at a random real point. With neither, it starts
-            at the point farthest from the center of its bounding box.
+        num_samples: How many to pick, at most `n`. It must be static under `jit`.
+        mask: Which points are real. By default, all that are finite.
+        start: The first index, for all clouds or for each. It is ignored where it is masked.
+        key: Without `start`, each cloud starts at a random real point. With neither, it starts at
+            the point farthest from the center of its bounding box.
+
+    Returns:
+        Indices into `points`, in the order in which they were picked.
+
+    Raises:
+        ValueError: If `num_samples` or `start` is out of range, or the shapes do not agree.
     """
-    if start is not None and is_known(start):
+    if start is not None and is_concrete(start):
         count = jnp.shape(points)[-2]
         if not np.all((np.asarray(start) >= 0) & (np.asarray(start) < count)):
             raise ValueError(f"start must index one of the {count} points, got {start}")
@@ -55,7 +63,7 @@ def _farthest_point_sample(
     start: ArrayLike | None,
     key: PRNGKeyArray | None,
 ) -> Int[Array, "*batch num_samples"]:
-    points, mask = checked(points, mask)
+    points, mask = prepare_points(points, mask)
     batch = points.shape[:-2]
     first = _outermost(points, mask)
     if start is not None:
@@ -66,6 +74,7 @@ def _farthest_point_sample(
     return for_each_cloud(functools.partial(_sample, num_samples), batch, points, mask, first)[0]
 
 
+@any_byte_order
 @functools.partial(jax.jit, static_argnames="num_samples")
 def canonical_order(
     points: Real[ArrayLike, "*batch n d"],
@@ -75,17 +84,23 @@ def canonical_order(
     key: PRNGKeyArray | None = None,
     features: Real[ArrayLike, "*batch n c"] | None = None,
 ) -> Int[Array, "*batch n"]:
-    """A permutation that puts a cloud in an order which depends on its geometry alone.
+    """Puts each cloud in an order that depends on its geometry, and not on the order given.
 
-    First come `num_samples` farthest point samples, then the other points by falling distance to
+    First come `num_samples` farthest point samples, then the other points by decreasing distance to
     them, then the masked points. So every prefix is spread over the whole cloud.
 
     Args:
         points: The clouds.
-        num_samples: How many to sample, at most `n`.
-        mask: Which points are real.
+        num_samples: How many to sample, at most `n`. It must be static under `jit`.
+        mask: Which points are real. By default, all that are finite.
         key: Makes the first sample random. A cloud's order is the same wherever it is in a batch.
-        features: Settle the order of coincident points.
+        features: A row for each point, which breaks ties between coincident points.
+
+    Returns:
+        A permutation of each cloud's indices, to pass to `gather`.
+
+    Raises:
+        ValueError: If `num_samples` is out of range, or the shapes do not agree.
     """
 
     def order(points: Array, mask: Array, features: Array | None) -> Int[Array, "b n"]:
@@ -98,17 +113,20 @@ def canonical_order(
         else:
             first = _real_point_at(jax.random.uniform(key), mask)
         samples, priorities = _sample(num_samples, points, mask, first)
-        rest = sorting.order_by(sorting.rising_key(-priorities[..., None]))  # Samples come last.
+        rest = sorting.order_by(
+            sorting.ascending_keys(-priorities[..., None])
+        )  # Samples sort last.
         ranked = jnp.concatenate([samples, rest[:, : rest.shape[1] - num_samples]], axis=1)
         return jnp.take_along_axis(by_coordinates, ranked, axis=1)
 
-    points, mask = checked(points, mask)
+    points, mask = prepare_points(points, mask)
     if features is not None:
         check_rows(features, mask)
     return for_each_cloud(order, points.shape[:-2], points, mask, features)
 
 
 def _outermost(points: Float[Array, "*b n d"], mask: Bool[Array, "*b n"]) -> Int[Array, "*b"]:
+    """Returns the index of the real point farthest from the center of the bounding box."""
     real = mask[..., None]
     low = points.min(axis=-2, where=real, initial=jnp.inf, keepdims=True)
     high = points.max(axis=-2, where=real, initial=-jnp.inf, keepdims=True)
@@ -117,6 +135,7 @@ def _outermost(points: Float[Array, "*b n d"], mask: Bool[Array, "*b n"]) -> Int
 
 
 def _real_point_at(fraction: Float[Array, "*#b"], mask: Bool[Array, "*b n"]) -> Int[Array, "*b"]:
+    """Returns the index of the real point that lies `fraction` of the way through the real ones."""
     seen = mask.cumsum(axis=-1)
     return (seen > fraction[..., None] * seen[..., -1:]).argmax(axis=-1)
 
@@ -127,6 +146,7 @@ def _sample(
     mask: Bool[Array, "b n"],
     first: Int[Array, " b"],
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
+    """Runs `_sample_farthest` on each cloud, or its CPU kernel."""
     if not 1 <= num_samples <= points.shape[1]:
         raise ValueError(f"cannot sample {num_samples} of {points.shape[1]} points")
     priorities = jnp.where(mask, jnp.inf, cpu.MASKED).astype(points.dtype)
@@ -146,7 +166,7 @@ def _sample_farthest(
     *,
     num_samples: int,
 ) -> tuple[Int[Array, " m"], Float[Array, " n"]]:
-    """The samples, and each point's final priority: its squared distance to the nearest sample."""
+    """Returns the samples, and each point's priority: its squared distance to the nearest one."""
 
     def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         priorities, chosen = state

@@ -1,4 +1,4 @@
-"""What operators must do to work with each of JAX's three kinds of mesh axis."""
+"""Makes operators work under JAX's automatic, explicit and manual mesh axes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,13 +10,16 @@ from jaxtyping import Array
 
 
 def device_count() -> int:
-    """How many devices `on_each_device` spreads a batch over."""
+    """Returns the number of devices over which `on_each_device` spreads a batch."""
     mesh = jax.sharding.get_abstract_mesh()
     return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
 
 
 def on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) -> Sequence[Array]:
-    """Automatic axes: gives each device its share of a kernel's batch, where XLA would give all."""
+    """Calls a kernel on each device's shard of the batch, under automatic mesh axes.
+
+    XLA cannot partition a custom call, and would run the whole batch on every device.
+    """
     mesh = jax.sharding.get_abstract_mesh()
     devices, batch = device_count(), max(len(array) for array in inputs)
     if devices == 1 or batch % devices:
@@ -29,9 +32,10 @@ def on_each_device(call: Callable[..., Sequence[Array]], inputs: list[Array]) ->
 
 
 def with_automatic_axes[Result](function: Callable[..., Result], *arguments: Any) -> Result:
-    """Explicit axes: runs a function as if they were automatic.
+    """Calls `function` as if any explicit mesh axes were automatic.
 
-    Results are split like the first argument's batch, but for vectors, which are statistics.
+    Results are sharded like the first argument's batch axis. Vectors are statistics of the whole
+    batch, and are replicated.
     """
     shardings = [jax.typeof(leaf).sharding for leaf in jax.tree.leaves(arguments)]
     mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
@@ -49,7 +53,7 @@ def with_automatic_axes[Result](function: Callable[..., Result], *arguments: Any
 
 
 def varying_like[Result](sources: Any, values: Result) -> Result:
-    """Manual axes: marks values as differing between devices wherever any of `sources` does."""
+    """Marks `values` as varying over each manual mesh axis over which any of `sources` varies."""
 
     def varying(array: Array) -> frozenset[Any]:
         return jax.typeof(array).manual_axis_type.varying

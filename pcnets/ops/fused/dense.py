@@ -1,7 +1,7 @@
 """Dense, batch norm and ReLU on many rows, each of which may choose among several kernels.
 
-A norm needs the statistics of all rows. So it is left, with its ReLU, to the next layer, which
-applies both as it reads. Each layer's output is then written once and read once.
+Batch norm needs the statistics of all rows, so it cannot be applied as the rows are written. The
+next layer applies it, with the ReLU, as it reads. Each output is then written once and read once.
 """
 
 import functools
@@ -14,23 +14,27 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.ops.cpu.mlp import dense as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
-from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics, typical_of, unchanged
-from pcnets.ops.precision import lowered
+from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics, identity_affine, rough_mean
+from pcnets.ops.precision import to_compute_dtype
 from pcnets.ops.sharding import with_automatic_axes
 
 
 class Activations(NamedTuple):
-    """Stands for `maximum(values * gain + shift, floor)`, or without `pending`, for the values.
+    """A layer's output, whose batch norm and ReLU may not have been applied yet.
 
-    They are the channels of one array or two, which need not be copied to be joined.
+    Attributes:
+        parts: One or two arrays whose channels are concatenated. Keeping two saves the copy of a
+            skip connection.
+        pending: A gain, shift and floor for each channel. The activations are
+            `maximum(values * gain + shift, floor)`, or the values themselves if this is None.
     """
 
     parts: tuple[Float[Array, "b n _"], ...]
-    pending: Float[Array, "3 c"] | None = None  # Gain, shift and floor.
+    pending: Float[Array, "3 c"] | None = None
 
     @classmethod
     def of(cls, *given: Float[Array, "b n _"] | Activations | None) -> Activations:
-        """The channels of all that are given."""
+        """Concatenates the channels of arrays and activations, and skips any that are None."""
         each = [
             x if isinstance(x, Activations) else cls((jnp.asarray(x),))
             for x in given
@@ -44,20 +48,29 @@ class Activations(NamedTuple):
 
     @property
     def rows(self) -> tuple[int, ...]:
+        """The batch size, and the number of rows in each cloud."""
         return self.parts[0].shape[:2]
 
     @property
     def width(self) -> int:
+        """The number of channels."""
         return sum(part.shape[-1] for part in self.parts)
 
     def both(self) -> tuple[Array, Array]:
+        """Returns exactly two parts, as the kernels take them. The second may have no channels."""
         first, *rest = self.parts
         return first, rest[0] if rest else first[..., :0]
 
     def affine(self) -> Float[Array, "3 c"]:
-        return unchanged(self.width, self.parts[0].dtype) if self.pending is None else self.pending
+        """Returns the pending gain, shift and floor, or the identity if there are none."""
+        return (
+            identity_affine(self.width, self.parts[0].dtype)
+            if self.pending is None
+            else self.pending
+        )
 
-    def resolved(self) -> Float[Array, "b n c"]:
+    def materialize(self) -> Float[Array, "b n c"]:
+        """Applies the pending norm and ReLU, and returns one plain array."""
         values = jnp.concatenate(self.parts, axis=-1)
         if self.pending is None:
             return values
@@ -65,12 +78,12 @@ class Activations(NamedTuple):
         normed = values * gain + shift
         return jnp.where(normed <= floor, floor, normed)
 
-    def mapped(self, function: Callable[[Array], Array]) -> Activations:
-        """With other rows, which the function picks."""
+    def map_rows(self, function: Callable[[Array], Array]) -> Activations:
+        """Applies a function that selects rows to each part, and leaves the norm pending."""
         return self._replace(parts=tuple(map(function, self.parts)))
 
-    def paired(self) -> Activations:
-        """Rows 2i and 2i + 1, side by side."""
+    def pair_rows(self) -> Activations:
+        """Concatenates the channels of rows 2i and 2i + 1, which halves the number of rows."""
         (batch, rows), values = self.rows, jnp.concatenate(self.parts, axis=-1)
         pending = None if self.pending is None else jnp.tile(self.pending, 2)
         return Activations((values.reshape(batch, rows // 2, 2 * self.width),), pending)
@@ -84,18 +97,22 @@ def dense(
     axes: Int[Array, "b n"] | None = None,
     biases: Float[Array, "axes columns"] | None = None,
 ) -> tuple[Activations, Statistics]:
-    """One layer, and the statistics that it used.
+    """Applies one layer to each row.
 
     Args:
-        x: Finite, even where masked.
-        layer: A kernel with several times as many columns as the norm gives as many rows for each.
+        x: The input, which must be finite even in its padding.
+        layer: Its parameters. If the kernel has s times as many columns as the norm has channels,
+            each input row gives s output rows.
         mask: The rows that count in batch statistics.
-        axes: Which of a stack of kernels each row takes.
-        biases: One for each of those kernels.
+        axes: For a stack of kernels, the index of the one that each row uses.
+        biases: A bias for each of those kernels.
+
+    Returns:
+        The output with its norm and ReLU pending, and the statistics that the norm uses.
     """
     width, weights = len(layer.scale), jnp.broadcast_to(mask, x.rows).astype(x.parts[0].dtype)
-    values, statistics, typical = with_automatic_axes(_dense, x, layer, weights, axes, biases)
-    gain, shift = layer.affine(statistics._replace(mean=statistics.mean - typical))
+    values, statistics, pivot = with_automatic_axes(_dense, x, layer, weights, axes, biases)
+    gain, shift = layer.affine(statistics._replace(mean=statistics.mean - pivot))
     batch, rows, columns = values.shape
     values = values.reshape(batch, rows * columns // width, width)
     return Activations((values,), jnp.stack([gain, shift, jnp.zeros_like(gain)])), statistics
@@ -105,7 +122,7 @@ def dense(
 def linear(
     x: Activations, kernel: Float[Array, "c width"], bias: Float[Array, " width"], *, train: bool
 ) -> Float[Array, "b n width"]:
-    """A last layer, without norm or ReLU. With `train` it has only a first gradient."""
+    """Computes `x @ kernel + bias`. With `train`, its only derivative is the first gradient."""
 
     def apply(x: Activations, kernel: Array, bias: Array) -> Array:
         axes, weights = jnp.zeros(x.rows, jnp.int32), jnp.zeros(x.rows, x.parts[0].dtype)
@@ -115,18 +132,23 @@ def linear(
 
 
 def maximum(x: Activations, weights: Float[Array, "b n"]) -> Float[Array, "b 1 c"]:
-    """Over each cloud's rows that have weight, or zero. Only the winning rows are activated."""
+    """Max-pools each cloud's rows of positive weight. A cloud without any gives zeros.
+
+    The norm and ReLU are monotonic, so they are applied only to the rows that hold a maximum.
+    """
     (values,), gain = x.parts, x.affine()[0]
-    rows = by_platform(_winners, cpu.winners, *jax.lax.stop_gradient((values, gain, weights)))
-    highest = x.mapped(lambda values: jnp.take_along_axis(values, rows, axis=1)).resolved()
+    rows = by_platform(
+        _argmax_rows, cpu.argmax_rows, *jax.lax.stop_gradient((values, gain, weights))
+    )
+    highest = x.map_rows(lambda values: jnp.take_along_axis(values, rows, axis=1)).materialize()
     return jnp.where((weights > 0).any(axis=1)[:, None, None], highest, 0)
 
 
 def _dense(
     x: Activations, layer: Layer, weights: Array, axes: Array | None, biases: Array | None
 ) -> tuple[Array, Statistics, Array]:
-    """The products less a typical one, the statistics of the products, and that typical one."""
-    width, typical = len(layer.scale), jnp.zeros_like(layer.scale)
+    """Returns the products less a rough mean, the products' statistics, and that rough mean."""
+    width, pivot = len(layer.scale), jnp.zeros_like(layer.scale)
     kernels = layer.kernel.reshape(-1, *layer.kernel.shape[-2:])
     biases = jnp.zeros_like(kernels[:, 0]) if biases is None else biases
     axes = jnp.zeros(weights.shape, jnp.int32) if axes is None else axes
@@ -134,15 +156,15 @@ def _dense(
     training = layer.statistics is None
     if training and x.pending is None:  # Only a caller's features can be far from zero.
         first = _by_axis(
-            x.mapped(lambda part: part[:, :1]).resolved(), kernels, biases, axes[:, :1]
+            x.map_rows(lambda part: part[:, :1]).materialize(), kernels, biases, axes[:, :1]
         )
-        typical = typical_of(first[:, 0, :width], weights[:, 0])
-        biases = biases - jnp.tile(typical, kernels.shape[-1] // width)
+        pivot = rough_mean(first[:, 0, :width], weights[:, 0])
+        biases = biases - jnp.tile(pivot, kernels.shape[-1] // width)
 
     values, columns = _products(x, kernels, biases, axes, weights, training)
     means, variances = (moment.reshape(-1, width) for moment in columns)
-    measured = Statistics(means.mean(axis=0) + typical, variances.mean(axis=0) + means.var(axis=0))
-    return values, layer.statistics or measured, typical
+    measured = Statistics(means.mean(axis=0) + pivot, variances.mean(axis=0) + means.var(axis=0))
+    return values, layer.statistics or measured, pivot
 
 
 def _products(
@@ -161,12 +183,14 @@ def _product(
     axes: Array,
     weights: Array,
 ) -> tuple[Float[Array, "b n columns"], Statistics]:
-    products = _by_axis(Activations((left, right), affine).resolved(), kernels, biases, axes)
+    """Activates the input, and returns its product with the kernels and that one's statistics."""
+    products = _by_axis(Activations((left, right), affine).materialize(), kernels, biases, axes)
     return products, batch_statistics(products, weights)
 
 
 def _by_axis(x: Array, kernels: Array, biases: Array, axes: Array) -> Float[Array, "b n columns"]:
-    x, kernels = lowered(x), lowered(kernels)
+    """Multiplies each row by the kernel of its axis, and adds that axis's bias."""
+    x, kernels = to_compute_dtype(x), to_compute_dtype(kernels)
     if len(kernels) == 1:
         return x @ kernels[0] + biases[0]
     # Gathering a matrix for each row would move far more memory than applying them all.
@@ -174,7 +198,7 @@ def _by_axis(x: Array, kernels: Array, biases: Array, axes: Array) -> Float[Arra
     return every_axis.sum(axis=2, where=(axes[..., None] == jnp.arange(len(kernels)))[..., None])
 
 
-def _winners(values: Array, gain: Array, weights: Array) -> Int[Array, "b 1 c"]:
-    """A NaN wins, so that bad features show."""
+def _argmax_rows(values: Array, gain: Array, weights: Array) -> Int[Array, "b 1 c"]:
+    """Returns the row of each channel's maximum. NaN counts as highest, so that it propagates."""
     signed = jnp.where(weights[..., None] > 0, values * gain, -jnp.inf)
     return signed.argmax(axis=1, keepdims=True).astype(jnp.int32)

@@ -1,4 +1,4 @@
-"""The heart of set abstraction: an MLP over each group of points, then the group's maximum."""
+"""The core of set abstraction: a shared MLP over each group of points, then max pooling."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from pcnets.ops.cpu.mlp import pooling as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.fused.dense import Activations, dense, maximum
 from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics
-from pcnets.ops.precision import lowered
+from pcnets.ops.precision import to_compute_dtype
 from pcnets.ops.sharding import with_automatic_axes
 
 type Pooled = tuple[Float[Array, "b m width"], list[Statistics]]
@@ -28,13 +28,13 @@ def pool_groups(
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
 ) -> Pooled:
-    """Takes each slot's `[point - center, features]` through `layers`, and pools each group.
+    """Applies an MLP to each neighbor's `[point - center, features]`, and max-pools each group.
 
     Args:
-        points: Finite, even where masked.
-        features: Likewise.
-        centers: Likewise.
-        indices: Each group's points, or None for a single group of them all.
+        points: The clouds, which must be finite even in their padding.
+        features: Their features, also finite.
+        centers: The groups' centers, also finite.
+        indices: Each group's points, or None for a single group of all points.
         weights: How many times each slot counts in batch statistics. At zero it is left out.
         layers: The MLP.
 
@@ -52,7 +52,7 @@ def _pool_groups(
     weights: Array,
     layers: Sequence[Layer],
 ) -> Pooled:
-    # The fused form pays for each cloud with the square of a width, and gains with each row.
+    # The fused form sums a Gram matrix for each cloud, which pays off only with many rows.
     is_small = weights.shape[1] * weights.shape[2] < len(layers[-1].kernel)
     if indices is None and is_small:
         return _pool_all(Activations.of(points - centers, features), weights[:, 0], layers)
@@ -72,6 +72,7 @@ def _pool_groups(
 
 
 def _pool_all(x: Activations, weights: Float[Array, "b n"], layers: Sequence[Layer]) -> Pooled:
+    """Pools one group of all rows, through ordinary dense layers."""
     used = []
     for layer in layers:
         x, statistics = dense(x, layer, weights > 0)
@@ -87,34 +88,36 @@ def _pool(
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
 ) -> Pooled:
+    """The plain JAX form of `pool_groups`."""
     # The first layer is linear, so it is applied once for each point, not once for each slot.
     for_offsets, for_features = jnp.split(layers[0].kernel, [points.shape[-1]])
     per_point = jnp.matmul(points, for_offsets, precision="highest")
-    per_point += lowered(features) @ lowered(for_features)
+    per_point += to_compute_dtype(features) @ to_compute_dtype(for_features)
     per_center = jnp.matmul(centers, for_offsets, precision="highest")
     grouped = per_point[:, None] if indices is None else gather(per_point, indices)
     products, used = grouped - per_center[:, :, None], []
     for layer, following in itertools.pairwise(layers):
         x, statistics = layer.activate(products, weights)
-        products = (lowered(x) @ lowered(following.kernel)).astype(points.dtype)
+        products = (to_compute_dtype(x) @ to_compute_dtype(following.kernel)).astype(points.dtype)
         used.append(statistics)
 
-    # The last norm and ReLU keep or reverse the order, so only each group's winner needs them.
+    # The last norm and ReLU keep or reverse the order, so only each group's extreme needs them.
     statistics = layers[-1].statistics or batch_statistics(products, weights)
     gain, shift = layers[-1].affine(statistics)
     rising = jnp.where(layers[-1].scale < 0, -products, products)
-    winners = jnp.where(weights[..., None] > 0, rising, -jnp.inf).argmax(axis=2, keepdims=True)
-    pooled = jax.nn.relu(_slots(products, winners) * gain + shift)
+    argmax = jnp.where(weights[..., None] > 0, rising, -jnp.inf).argmax(axis=2, keepdims=True)
+    pooled = jax.nn.relu(_slots(products, argmax) * gain + shift)
     return jnp.where((weights > 0).any(axis=2, keepdims=True), pooled, 0), [*used, statistics]
 
 
 @jax.custom_jvp
 def _slots(x: Float[Array, "b m k c"], chosen: Int[Array, "b m 1 c"]) -> Float[Array, "b m c"]:
+    """Takes the chosen slot of each group, for each channel."""
     return jnp.take_along_axis(x, chosen, axis=2, mode="promise_in_bounds")[:, :, 0]
 
 
 @_slots.defjvp
 def _slots_by_selection(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """The gradient of a selection fuses with what reads it, where a gather's is a scatter."""
+    """Differentiates by masking, whose gradient XLA can fuse. A gather's is a slow scatter."""
     x, chosen = primals
     return _slots(x, chosen), tangents[0].sum(2, where=jnp.arange(x.shape[2])[:, None] == chosen)

@@ -1,7 +1,7 @@
-"""A tree of bounding boxes, by which kernels pass over the far parts of a cloud.
+"""A bounding volume hierarchy, which lets kernels skip the distant parts of a cloud.
 
-Points lie along a Z-order curve. A leaf is one vector of them, and a node's children are one vector
-of boxes. Any order would give exact results; a good one only gives them sooner.
+Points are sorted along a Z-order curve. A leaf is one SIMD vector of points, and a node's children
+are one vector of boxes. Any order would give exact results; a good one only gives them sooner.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Float32, Int, UInt32
 
 from pcnets.ops import sorting
-from pcnets.ops.clouds import padded
+from pcnets.ops.clouds import pad_to
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 from pcnets.ops.cpu.runtime.simd import LANES, Vector, load, smallest, splat, where, whole_vectors
@@ -23,17 +23,17 @@ TAG_OFFSET = 1 << 23
 _INFINITE_TAG = 0x7F800000
 
 _BITS = 10  # For each axis in one key.
-_MOST_POINTS_FOR_ONE_KEY = 1 << 13
+_MAX_POINTS_FOR_ONE_KEY = 1 << 13
 
 
 class BoxTree(NamedTuple):
-    """Nodes are numbered from the leaves up, and the last vector holds the root alone.
+    """The tree's arrays. Nodes are numbered from the leaves up, and the last vector is the root.
 
     Attributes:
-        points: A row for each coordinate, then one of tags.
-        low: Each node's least value in each of those rows.
-        high: Its greatest coordinates.
-        children: The first of its children: a point for a leaf, and else a node.
+        points: A row for each coordinate, then a row of tags.
+        low: Each node's minimum of each of those rows.
+        high: Each node's maximum of each coordinate.
+        children: Each node's first child, which is a point for a leaf and a node otherwise.
     """
 
     points: Float[Array, "b d+1 n"]
@@ -43,6 +43,7 @@ class BoxTree(NamedTuple):
 
 
 def build(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> BoxTree:
+    """Builds the tree of each cloud."""
     (_, count, axes), order = points.shape, curve_order(points, mask)
     leaves = whole_vectors(count) // LANES
     rows, ends = bridge.run(
@@ -55,7 +56,7 @@ def build(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> BoxTree:
         count = ends.shape[2]
         children.append(first + LANES * np.minimum(np.arange(whole_vectors(count)), count - 1))
         first = sum(level.shape[2] for level in levels)
-        levels.append(padded(ends, 2, whole_vectors(count), jnp.inf))
+        levels.append(pad_to(ends, 2, whole_vectors(count), jnp.inf))
         if count == 1:
             break
         ends = levels[-1].reshape(*ends.shape[:2], whole_vectors(count) // LANES, LANES).min(axis=3)
@@ -64,17 +65,21 @@ def build(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> BoxTree:
 
 
 def index_of(tags: Float32[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Converts tags back to the indices of their points."""
     return jax.lax.bitcast_convert_type(tags, jnp.int32) - TAG_OFFSET
 
 
 @compiled
-def squared_gaps(
+def squared_box_distances(
     low: Float32[np.ndarray, "d+1 nodes"],
     high: Float32[np.ndarray, "d nodes"],
     first: int,
     center: Float32[np.ndarray, " d"],
 ) -> Vector:
-    """From `center` to a vector of boxes. Rounding keeps each at most its points' distances."""
+    """Returns the squared distances from `center` to the vector of boxes that starts at `first`.
+
+    Even after rounding, none exceeds the squared distance to a point in its box.
+    """
     total = zero = splat(0.0)
     for axis in range(len(center)):
         before = load(low, axis, first) - splat(center[axis])
@@ -93,7 +98,10 @@ def _lay_out(
     rows: Float32[np.ndarray, "d+1 padded"],
     ends: Float32[np.ndarray, "2*d+1 leaves"],
 ) -> None:
-    """`ends` gets each leaf's least of each row, then of each negated coordinate."""
+    """Writes the sorted points to `rows`, and each leaf's bounds to `ends`.
+
+    The bounds are the minimum of each row, then the minimum of each negated coordinate.
+    """
     axes, tags, never = points.shape[1], rows[points.shape[1]].view(np.int32), splat(np.inf)
     for place in range(rows.shape[1]):
         index = unsigned(order[min(place, len(order) - 1)])
@@ -109,8 +117,11 @@ def _lay_out(
 
 
 def curve_order(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Int[Array, "b n"]:
-    """Large clouds get a second key, or one stray point would put all others in the same cell."""
-    keys = 1 if points.shape[1] <= _MOST_POINTS_FOR_ONE_KEY else 2
+    """Returns the permutation that sorts each cloud along a Z-order curve.
+
+    Large clouds get a second key, or one outlier would put all other points in the same cell.
+    """
+    keys = 1 if points.shape[1] <= _MAX_POINTS_FOR_ONE_KEY else 2
     # XLA would otherwise take the minimum across the short axis, which is several times slower.
     rows = jax.lax.optimization_barrier(
         jnp.where(mask[:, None], points[..., :3].swapaxes(1, 2), jnp.inf)

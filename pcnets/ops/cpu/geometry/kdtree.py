@@ -12,10 +12,10 @@ from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 def split_in_halves(
     points: Float[Array, "b n d"], noise: Float[Array, "#b n-1 d"], gamma: Float[Array, ""]
 ) -> tuple[Int[Array, "b n"], Int[Array, "b n-1"]]:
-    """See `ops.kdtree.split_in_halves`."""
+    """The CPU form of `ops.kdtree._split_in_halves`."""
     batch, count, axes = points.shape
     coordinates = points.swapaxes(1, 2)
-    keys = sorting.rising_key(coordinates.reshape(batch * axes, count, 1))
+    keys = sorting.ascending_keys(coordinates.reshape(batch * axes, count, 1))
     along_each_axis = sorting.order_by(keys).reshape(batch, axes, count)
     order, chosen, *_ = bridge.run(
         _split_in_halves,
@@ -36,10 +36,10 @@ def _split_in_halves(
     spare: Int32[np.ndarray, "2 d n"],
 ) -> None:
     axes, count = coordinates.shape
-    goes_right = order  # Its room is free until the end.
-    lists, size, turn = along_each_axis, count, 0
+    goes_right = order  # Scratch space, until the result is written.
+    lists, size, buffer = along_each_axis, count, 0
     while size > 1:
-        halved, half, first_node = spare[turn], size // 2, count // size - 1
+        halved, half, first_node = spare[buffer], size // 2, count // size - 1
         _choose_axes(coordinates, lists, size, noise[first_node:], gamma[0], chosen[first_node:])
         for node in range(count // size):
             axis = unsigned(chosen[first_node + node])
@@ -53,7 +53,7 @@ def _split_in_halves(
                 halved[axis, unsigned(right if side else left)] = point
                 skip = half if (slot + 1) & (size - 1) == 0 else 0  # On to the next node.
                 left, right = left + skip + 1 - side, right + skip + side
-        lists, size, turn = halved, half, 1 - turn
+        lists, size, buffer = halved, half, 1 - buffer
     for slot in range(count):
         order[slot] = lists[0, slot]
 
@@ -67,6 +67,8 @@ def _choose_axes(
     gamma: float,
     chosen: np.ndarray,
 ) -> None:
+    """Writes the split axis of each node of one level to `chosen`."""
+
     def extent(axis: int, node: int) -> float:
         first, last = (
             lists[axis, unsigned(node * size)],

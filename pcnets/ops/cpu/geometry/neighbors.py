@@ -1,4 +1,4 @@
-"""Ball query and nearest neighbours on the CPU."""
+"""Ball query and nearest neighbors on the CPU."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from pcnets.ops.cpu.runtime.simd import LANES, first_lane
 
 type Hits = tuple[Int[Array, "b m k"], Int[Array, "b m"]]
 
-# Below either, reading a ball's points in order is quicker than building and walking a tree.
+# Below either size, reading a ball's points in order is quicker than building and walking a tree.
 _TREE_POINTS, _TREE_CENTERS = 1 << 13, 1 << 9
 
 
@@ -27,9 +27,9 @@ def first_in_shell(
     *squared_radii: Float[Array, ""],
     k: int,
 ) -> Hits:
-    """See `ops.neighbors._first_in_shell`."""
+    """Returns the first `k` points in each center's shell, and how many were found."""
     if points.shape[1] > _TREE_POINTS and centers.shape[1] > _TREE_CENTERS:
-        return least(points, mask, centers, *squared_radii, k=k)
+        return search_tree(points, mask, centers, *squared_radii, k=k)
     parts = bridge.split_rows(centers)
     rows, total = parts.shape[2], centers.shape[1]
     indices, counts = bridge.run(
@@ -41,29 +41,29 @@ def first_in_shell(
     return bridge.join_rows(indices, total), bridge.join_rows(counts, total)
 
 
-def least(
+def search_tree(
     points: Float[Array, "b n d"],
     mask: Bool[Array, "b n"],
     queries: Float[Array, "b m d"],
     *squared_radii: Float[Array, ""],
     k: int,
 ) -> Hits:
-    """The nearest points or, given a shell's radii, the first ones in it."""
+    """Finds each query's nearest points in a `BoxTree`, or with radii, the first in its shell."""
     if points.shape[1] <= _TREE_POINTS:
-        return _least(points, mask, queries, squared_radii, k)
+        return _search_tree(points, mask, queries, squared_radii, k)
     # Each query then finds its part of the tree in cache, and a bound from the one before it.
     order = box_tree.curve_order(queries, jnp.ones(queries.shape[:2], bool))
-    indices, counts = _least(points, mask, gather(queries, order), squared_radii, k)
+    indices, counts = _search_tree(points, mask, gather(queries, order), squared_radii, k)
     back = sorting.order_by(order.astype(jnp.uint32)[..., None])
     return gather(indices, back), jnp.take_along_axis(counts, back, axis=1)
 
 
-def _least(
+def _search_tree(
     points: Array, mask: Array, queries: Array, squared_radii: Sequence[Array], k: int
 ) -> Hits:
     tree, parts = box_tree.build(points, mask), bridge.split_rows(queries)
     rows, total = parts.shape[2], queries.shape[1]
-    candidates = (2, tree_search.room_for(k)), jnp.float32
+    candidates = (2, tree_search.capacity(k)), jnp.float32
     tags, counts, *_ = bridge.run(
         tree_search.search,
         [
@@ -76,8 +76,8 @@ def _least(
             ((rows,), jnp.int32),
             candidates,
             candidates,
-            ((tree_search.MOST_LEVELS,), jnp.int32),
-            ((tree_search.MOST_LEVELS, LANES), jnp.float32),
+            ((tree_search.MAX_LEVELS,), jnp.int32),
+            ((tree_search.MAX_LEVELS, LANES), jnp.float32),
         ],
         batch_rank=2,
     )

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Float32, Int, Int32
 
-from pcnets.ops.clouds import padded
+from pcnets.ops.clouds import pad_to
 from pcnets.ops.cpu.geometry import box_tree
 from pcnets.ops.cpu.geometry.distances import by_axis, squared_distances
 from pcnets.ops.cpu.runtime import bridge
@@ -21,10 +21,10 @@ from pcnets.ops.cpu.runtime.simd import (
     where,
 )
 
-# Below every distance, and never raised again, since priorities only fall.
+# The priorities of padding and of sampled points. They are below every squared distance.
 MASKED, TAKEN = -1.0, -2.0
 
-# Below either, measuring to every point is quicker than building and walking a tree.
+# Below either size, measuring to every point is quicker than building and walking a tree.
 _TREE_POINTS, _TREE_SAMPLES = 1 << 12, 1 << 8
 
 
@@ -35,12 +35,12 @@ def sample_farthest(
     *,
     num_samples: int,
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
-    """See `ops.sampling._sample_farthest`."""
+    """The CPU form of `ops.sampling._sample_farthest`."""
     if points.shape[1] > _TREE_POINTS and num_samples > _TREE_SAMPLES:
         return _sample_with_tree(points, priorities, start, num_samples)
     coordinates, count = by_axis(points, priorities >= 0), points.shape[1]
     length = coordinates.shape[-1]
-    priorities = padded(priorities, 1, length, TAKEN)
+    priorities = pad_to(priorities, 1, length, TAKEN)
     samples, priorities = bridge.run(
         _sample_farthest,
         [coordinates, priorities[:, None], start[:, None]],
@@ -110,30 +110,33 @@ def _sample_in_tree(
     samples: Int32[np.ndarray, " m"],
     final: Float32[np.ndarray, " n"],
     priorities: Float32[np.ndarray, "1 padded"],
-    leaders: Float32[np.ndarray, "2 nodes"],
+    farthest: Float32[np.ndarray, "2 nodes"],
     reached: Int32[np.ndarray, " nodes"],
 ) -> None:
-    """Each node knows its leader's priority and tag. A sample farther off than that skips it."""
+    """Samples with a tree whose nodes hold the priority and tag of their farthest point.
+
+    A new sample cannot lower any priority in a box that is farther away than that, and skips it.
+    """
     tag_row, leaves, root = len(high), points.shape[1] // LANES, len(children) - LANES
 
-    def elect(node: int) -> None:
+    def update_node(node: int) -> None:
         first = children[node]
         if node < leaves:
             values, tags = load(priorities, 0, first), load(points, tag_row, first)
         else:
-            values, tags = load(leaders, 0, first), load(leaders, 1, first)
+            values, tags = load(farthest, 0, first), load(farthest, 1, first)
         highest = largest(values)
-        leaders[0, node] = highest
-        leaders[1, node] = smallest(where(values == splat(highest), tags, splat(np.inf)))
+        farthest[0, node] = highest
+        farthest[1, node] = smallest(where(values == splat(highest), tags, splat(np.inf)))
 
     for place in range(points.shape[1]):
         priorities[0, place] = (
             initial[_index(points[tag_row, place])] if place < len(given) else TAKEN
         )
     for node in range(len(children)):
-        leaders[0, node], leaders[1, node] = TAKEN, np.inf
+        farthest[0, node], farthest[1, node] = TAKEN, np.inf
         if low[tag_row, node] < np.inf:
-            elect(node)
+            update_node(node)
 
     chosen = start[0]
     for slot in range(len(samples)):
@@ -150,14 +153,16 @@ def _sample_in_tree(
                 is_chosen = load(points, tag_row, first) == tag
                 store(priorities, 0, first, where(is_chosen, splat(TAKEN), priority))
                 continue
-            lanes = box_tree.squared_gaps(low, high, first, center) < load(leaders, 0, first)
-            lanes |= load(leaders, 1, first) == tag
+            lanes = box_tree.squared_box_distances(low, high, first, center) < load(
+                farthest, 0, first
+            )
+            lanes |= load(farthest, 1, first) == tag
             while lanes:
                 reached[count] = first + first_lane(lanes)
                 count, lanes = count + 1, lanes & lanes - 1
         for place in range(count - 1, -1, -1):
-            elect(reached[place])
-        chosen = _index(leaders[1, root])
+            update_node(reached[place])
+        chosen = _index(farthest[1, root])
     for place in range(len(given)):
         final[_index(points[tag_row, place])] = priorities[0, place]
 

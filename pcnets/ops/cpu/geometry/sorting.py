@@ -10,7 +10,7 @@ from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 
 
 def order_by(keys: UInt32[Array, "b keys n"]) -> Int[Array, "b n"]:
-    """See `ops.sorting.order_by`."""
+    """The CPU form of `ops.sorting._order_by`."""
     indices = (keys.shape[-1:], jnp.int32)
     return bridge.run(_radix_sort, [keys], [indices, indices, ((4, 256), jnp.uint32)])[0]
 
@@ -35,14 +35,15 @@ def _radix_sort(
             for digit in range(256):
                 starts[byte, digit], total = total, total + starts[byte, digit]
         for byte in range(0, 4, 2):
-            _deal(order, spare, key, starts, byte)
-            _deal(spare, order, key, starts, byte + 1)
+            _sort_by_byte(order, spare, key, starts, byte)
+            _sort_by_byte(spare, order, key, starts, byte + 1)
 
 
 @compiled
-def _deal(
+def _sort_by_byte(
     source: np.ndarray, target: np.ndarray, key: np.ndarray, starts: np.ndarray, byte: int
 ) -> None:
+    """Runs one pass of the radix sort, which orders `source` into `target` by one byte of `key`."""
     for slot in range(len(source)):
         index = source[slot]
         digit = key[unsigned(index)] >> 8 * byte & 255

@@ -1,13 +1,13 @@
-"""The kernel that finds each query's `k` least points in a `BoxTree`.
+"""The kernel that finds each query's `k` points with the smallest keys in a `BoxTree`.
 
 For nearest neighbors a point's key is its distance. For a ball query it is its tag if it lies in
-the shell, and infinite if not. Equal keys go by tag.
+the shell, and infinite if not. Ties go to the lowest tag.
 """
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from pcnets.ops.cpu.geometry.box_tree import squared_gaps
+from pcnets.ops.cpu.geometry.box_tree import squared_box_distances
 from pcnets.ops.cpu.geometry.distances import in_shell, squared_distances
 from pcnets.ops.cpu.runtime.arrays import Matrix
 from pcnets.ops.cpu.runtime.compiler import compiled
@@ -24,15 +24,15 @@ from pcnets.ops.cpu.runtime.simd import (
     whole_vectors,
 )
 
-MOST_LEVELS = 9
+MAX_LEVELS = 9
 _KEY, _TAG = 0, 1
 _FINITE = np.finfo(np.float32).max
 _FEW = 8
 _SLACK = 8  # Candidates beyond 2k that may pile up before they are ranked.
 
 
-def room_for(k: int) -> int:
-    """How many candidates the kernel may hold at once."""
+def capacity(k: int) -> int:
+    """Returns how many candidates the kernel may hold at once."""
     return whole_vectors(2 * k + _SLACK) + 2 * LANES
 
 
@@ -51,13 +51,13 @@ def search(
     firsts: Int32[np.ndarray, " levels"],
     bounds: Float32[np.ndarray, "levels lanes"],
 ) -> None:
-    """Goes depth first, always to the box whose keys could be the least."""
+    """Searches depth first, and always enters the box with the lowest bound on its keys."""
     k, leaves, is_ball = tags.shape[1], points.shape[1] // LANES, len(squared_radii) > 0
     tag_row, never = len(high), splat(np.inf)
     for row in range(len(queries)):
         query, count, limit, worst = queries[row], 0, k, _FINITE
         if row and not is_ball and counts[row - 1] == k:
-            worst = _reach(queries[row - 1], found[_KEY, k - 1], query)
+            worst = _distance_bound(queries[row - 1], found[_KEY, k - 1], query)
         node, level = len(children) - LANES, -1
         while True:
             first = children[node]
@@ -78,7 +78,7 @@ def search(
                     _sort(found, count, spare)
                     count, limit, worst = k, 2 * k + _SLACK, found[_KEY, k - 1]
             else:
-                keys = squared_gaps(low, high, first, query)
+                keys = squared_box_distances(low, high, first, query)
                 if is_ball:
                     keys = where(splat(squared_radii[1]) >= keys, load(low, tag_row, first), never)
                 level += 1
@@ -101,8 +101,8 @@ def search(
 
 
 @compiled
-def _reach(earlier: np.ndarray, squared_radius: float, query: np.ndarray) -> np.float32:
-    """The squared radius of a ball that holds an earlier query's, with room for rounding."""
+def _distance_bound(earlier: np.ndarray, squared_radius: float, query: np.ndarray) -> np.float32:
+    """Bounds a query's k-th squared distance by an earlier query's, with a margin for rounding."""
     apart = 0.0
     for axis in range(len(query)):
         apart += np.float64(query[axis] - earlier[axis]) ** 2
@@ -112,7 +112,7 @@ def _reach(earlier: np.ndarray, squared_radius: float, query: np.ndarray) -> np.
 
 @compiled
 def _kth_distinct(keys: Vector, k: int) -> np.float32:
-    """At least the k-th least, so that most of a first leaf need not be ranked."""
+    """Returns an upper bound on the k-th smallest key, to spare ranking most of a first leaf."""
     bound = np.float32(-np.inf)
     for _ in range(k):
         bound = smallest(where(keys > splat(bound), keys, splat(np.inf)))
@@ -121,7 +121,7 @@ def _kth_distinct(keys: Vector, k: int) -> np.float32:
 
 @compiled
 def _sort(found: Matrix, count: int, spare: Matrix) -> None:
-    """Puts each candidate at the number of those before it, which takes no branch."""
+    """Sorts the candidates without branching, by counting how many come before each."""
     store(found, _KEY, count, splat(np.inf))
     for slot in range(count):
         key, tag, rank = splat(found[_KEY, slot]), splat(found[_TAG, slot]), 0

@@ -10,12 +10,12 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
-from pcnets.ops.clouds import padded
+from pcnets.ops.clouds import pad_to
 from pcnets.ops.cpu.mlp import dense_kernels
 from pcnets.ops.cpu.mlp.matmul import row_length
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.simd import LANES, whole_vectors
-from pcnets.ops.fused.mlp import Statistics, row_count, unchanged
+from pcnets.ops.fused.mlp import Statistics, identity_affine, row_count
 
 _BLOCK_ROWS = 384
 
@@ -29,14 +29,15 @@ def product(
     axes: Int[Array, "b n"],
     weights: Float[Array, "b n"],
 ) -> tuple[Float[Array, "b n width"], Statistics]:
+    """Pads the operands to whole vectors, splits the rows among threads and runs the kernel."""
     _, inputs, width = kernels.shape
     parts = _parts(axes.size, inputs)
     rows = parts, axes.size // parts
     products, sums = cast(Any, _product)(
         *(values.reshape(*rows, values.shape[2]) for values in (left, right)),
-        padded(affine, 1, inputs + LANES),
-        padded(kernels, 2, whole_vectors(width)),
-        padded(biases, 1, whole_vectors(width))[:, None],
+        pad_to(affine, 1, inputs + LANES),
+        pad_to(kernels, 2, whole_vectors(width)),
+        pad_to(biases, 1, whole_vectors(width))[:, None],
         axes.reshape(rows),
         weights.reshape(rows),
         width,
@@ -46,22 +47,26 @@ def product(
 
 
 def linear(left: Array, right: Array, kernel: Float[Array, "inputs width"]) -> Array:
-    """`[left, right] @ kernel`."""
+    """Computes `[left, right] @ kernel`."""
     nothing, rows = jnp.zeros_like(kernel[:1]), jnp.zeros(left.shape[:2], jnp.int32)
-    affine = unchanged(len(kernel), kernel.dtype)
+    affine = identity_affine(len(kernel), kernel.dtype)
     return product(left, right, affine, kernel[None], nothing, rows, rows.astype(kernel.dtype))[0]
 
 
-def winners(
+def argmax_rows(
     values: Float[Array, "b n c"], gain: Float[Array, " c"], weights: Float[Array, "b n"]
 ) -> Int[Array, "b 1 c"]:
+    """The CPU form of `ops.fused.dense._argmax_rows`."""
     output = (1, whole_vectors(len(gain))), jnp.int32
-    (rows,) = bridge.run(dense_kernels.winners, [values, gain[None, None], weights], [output])
+    (rows,) = bridge.run(dense_kernels.argmax_rows, [values, gain[None, None], weights], [output])
     return rows[..., : len(gain)]
 
 
 def _parts(rows: int, inputs: int) -> int:
-    """Each part sums a gradient as large as the weights, so wide layers are cut into few."""
+    """Returns how many parts to split the rows into, for threads to share.
+
+    Each part sums a gradient as large as the weights, so wide layers get few.
+    """
     wanted = 16 if rows >= 128 * inputs else 4 if rows >= 8 * inputs else 2
     return math.gcd(rows, wanted * sharding.device_count())
 
@@ -77,7 +82,7 @@ def _product(
     weights: Float[Array, "parts rows"],
     width: int,
 ) -> tuple[Float[Array, "parts rows width"], Float[Array, "2 padded"]]:
-    """Each row's input by its kernel, and the weighted sums of the result and of its square."""
+    """Multiplies each row by its kernel, and also sums the weighted result and its square."""
     rows, (_, inputs, columns) = axes.shape[1], kernels.shape
     products, sums, *_ = bridge.run(
         dense_kernels.product,
@@ -95,7 +100,7 @@ def _forward(*arguments: Any) -> tuple[Any, Any]:
     *given, width = arguments
     arrays = [each.value for each in given]
     results: Any = _product(*arrays, width)
-    # A first layer reads coordinates, whose gradient no one has asked for.
+    # A first layer reads coordinates, whose gradient is usually not needed.
     wanted = [
         array if any(each.perturbed for each in given[:3]) else array[:, :0] for array in arrays[:2]
     ]
@@ -130,7 +135,7 @@ def _backward(_: int, residuals: Any, cotangents: Any) -> Any:
         ],
     )
     d_inputs = (d_left, d_right, d_affine.sum(0)) if d_left.shape[1] else (None,) * 3
-    return *d_inputs, bridge.add_up(d_kernels), d_biases.sum(0), None, None
+    return *d_inputs, bridge.sum_partials(d_kernels), d_biases.sum(0), None, None
 
 
 _product.defvjp(_forward, _backward, symbolic_zeros=True)

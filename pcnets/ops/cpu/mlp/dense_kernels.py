@@ -1,4 +1,4 @@
-"""Kernels for a Dense layer, which bring each axis's rows to their weights in blocks.
+"""Kernels for a Dense layer, which multiply the rows that share a matrix in blocks.
 
 A row's input is `maximum([left, right] * gain + shift, floor)`, with those three in `affine`.
 Inputs and outputs have any width. All else is padded to whole vectors.
@@ -42,7 +42,7 @@ def product(
     inputs: Matrix,
     outputs: Matrix,
 ) -> None:
-    """See `dense._product`."""
+    """Writes each row's product to `products`, and their weighted sum and squares to `sums`."""
     clear(sums)
     depth, width = left.shape[1] + right.shape[1], biases.shape[2]
     for start in range(0, len(axes), len(chosen)):
@@ -84,7 +84,7 @@ def product_backward(
     d_outputs: Matrix,
     panel: Float32[np.ndarray, "width+1 lanes"],
 ) -> None:
-    """The gradient of `product`, but not for its inputs if `d_left` has no rows."""
+    """Computes the gradient of `product`, and skips that of its inputs if `d_left` is empty."""
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
@@ -115,8 +115,10 @@ def product_backward(
                 transpose(kernels[axis, column : column + LANES], panel)
                 d_inputs = inputs[:count, column : column + LANES]
                 multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
-            _undo_activation(left, 0, affine, chosen, count, inputs, d_left, d_affine)
-            _undo_activation(right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine)
+            _activation_backward(left, 0, affine, chosen, count, inputs, d_left, d_affine)
+            _activation_backward(
+                right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine
+            )
 
 
 @compiled
@@ -146,7 +148,7 @@ def _gather(
 
 
 @compiled
-def _undo_activation(
+def _activation_backward(
     values: Matrix,
     offset: int,
     affine: Affine,
@@ -156,6 +158,7 @@ def _undo_activation(
     d_values: Matrix,
     d_affine: Affine,
 ) -> None:
+    """Backpropagates `d_inputs` through the pending norm and ReLU of one part of the input."""
     for slot in range(count):
         for column in range(0, values.shape[1], LANES):
             value, place = load_within(values, chosen[slot], column), offset + column
@@ -168,18 +171,18 @@ def _undo_activation(
 
 
 @compiled
-def winners(
+def argmax_rows(
     values: Matrix,
     gains: Matrix,
     weights: Float32[np.ndarray, " rows"],
     rows: Int32[np.ndarray, "1 c"],
 ) -> None:
-    """See `ops.fused.dense._winners`."""
+    """Writes the row of each channel's maximum to `rows`. NaN counts as highest."""
     for column in range(0, values.shape[1], LANES):
-        gain, best, winner = load_within(gains, 0, column), splat(-np.inf), splat(0)
+        gain, best, best_row = load_within(gains, 0, column), splat(-np.inf), splat(0)
         for row in range(len(values)):
             if weights[row] > 0:
                 value = load_within(values, row, column) * gain
                 leads = (value > best) | ~(value == value)
-                best, winner = where(leads, value, best), where(leads, splat(row), winner)
-        store(rows, 0, column, winner)
+                best, best_row = where(leads, value, best), where(leads, splat(row), best_row)
+        store(rows, 0, column, best_row)

@@ -17,7 +17,7 @@ from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, s
 def first_moments(
     per_point: PerPoint, per_center: PerCenter, about: Float[Array, "1 1 1 c"], groups: Groups
 ) -> Float[Array, "2 c"]:
-    """The weighted sums, over all slots, of `per_point - per_center - about` and of its square."""
+    """Sums `per_point - per_center - about` and its square over all slots, by their weights."""
     outputs = [((2, per_point.shape[-1]), jnp.float32)]
     (sums,) = bridge.run(_sum_rows, [per_point, per_center, about, *groups], outputs, batch_rank=2)
     return sums.sum(axis=(0, 1))
@@ -35,7 +35,7 @@ def _backward(residuals: Any, d_sums: Float[Array, "2 c"]) -> Any:
         [(array.shape[2:], jnp.float32) for array in (per_point, per_center)],
         batch_rank=2,
     )
-    return bridge.add_parts(d_per_point), d_per_center, None, None
+    return bridge.sum_cloud_parts(d_per_point), d_per_center, None, None
 
 
 first_moments.defvjp(_forward, _backward)

@@ -23,7 +23,7 @@ NO_FLOOR = -np.inf
 
 
 def row_length(columns: int) -> int:
-    """One cache line more than `columns`, or a column's lines would evict each other."""
+    """Returns a row stride one cache line over `columns`, to avoid cache conflicts between rows."""
     return columns + 16
 
 
@@ -64,7 +64,7 @@ def multiply(out: Matrix, left: Matrix, right: Matrix, start: Matrix, floor: flo
 
 @compiled
 def transpose(rows: Matrix, out: Matrix) -> None:
-    """Up to a vector of rows, in whole vectors, to the first columns of `out`."""
+    """Transposes up to `LANES` rows, of whole vectors each, into the first columns of `out`."""
     for column in range(0, rows.shape[1], LANES):
         if len(rows) == LANES:
             store_transposed(out, column, rows, column)

@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pcnets.ops.clouds import gather, padded
+from pcnets.ops.clouds import gather, pad_to
 from pcnets.ops.cpu.mlp import dense
 from pcnets.ops.cpu.mlp.first_moments import first_moments
 from pcnets.ops.cpu.mlp.sweep import Groups, Sums, sweep
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.simd import whole_vectors
-from pcnets.ops.fused.mlp import Layer, Statistics, row_count, typical_of
+from pcnets.ops.fused.mlp import Layer, Statistics, rough_mean, row_count
 
 
 def pool(
@@ -29,12 +29,12 @@ def pool(
     weights: Float[Array, "b m k"],
     layers: Sequence[Layer],
 ) -> tuple[Float[Array, "b m width"], list[Statistics]]:
-    """See `ops.fused.pooling.pool_groups`."""
+    """The CPU form of `ops.fused.pooling._pool`."""
     if indices is None:
         indices = jnp.broadcast_to(jnp.arange(weights.shape[-1]), weights.shape)
     groups = Groups(bridge.split_rows(indices.astype(jnp.int32)), bridge.split_rows(weights))
     widths, count = [len(layer.scale) for layer in layers], row_count(weights)
-    first, *later = [_widened_layer(layer) for layer in layers]
+    first, *later = [_pad_layer(layer) for layer in layers]
     kernel = first.kernel[: len(layers[0].kernel)]
     per_point = dense.linear(points, features, kernel)[:, None]
     per_center = bridge.split_rows(
@@ -43,9 +43,9 @@ def pool(
 
     statistics = first.statistics
     if statistics is None:
-        typical = _typical_row(per_point[:, 0], per_center[:, 0], indices, weights)
-        moments = first_moments(per_point, per_center, typical[None, None, None], groups) / count
-        statistics = Statistics.of_moments(*moments, about=typical)
+        pivot = _rough_mean_row(per_point[:, 0], per_center[:, 0], indices, weights)
+        moments = first_moments(per_point, per_center, pivot[None, None, None], groups) / count
+        statistics = Statistics.of_moments(*moments, about=pivot)
     inputs = per_point, per_center, jnp.stack(first.affine(statistics))
     used, folded = [statistics], []
 
@@ -57,7 +57,7 @@ def pool(
 
     if later:
         last = later[-1]
-        sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A falling norm turns the minimum upward.
+        sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A negative scale swaps maximum and minimum.
         sums, maxima = sweep(*inputs, folded, last.kernel * sign, groups, last.statistics is None)
         used.append(_statistics(last, sums, count))
         gain, shift = last.affine(used[-1])
@@ -75,14 +75,15 @@ def pool(
     ]
 
 
-def _typical_row(per_point: Array, per_center: Array, indices: Array, weights: Array) -> Array:
-    """The mean of one real row from each cloud."""
+def _rough_mean_row(per_point: Array, per_center: Array, indices: Array, weights: Array) -> Array:
+    """Returns the mean of one real row from each cloud."""
     slots = weights[:, 0].argmax(axis=-1, keepdims=True)
     rows = gather(per_point, jnp.take_along_axis(indices[:, 0], slots, axis=1)) - per_center[:, :1]
-    return typical_of(rows[:, 0], weights[:, 0].any(axis=-1))
+    return rough_mean(rows[:, 0], weights[:, 0].any(axis=-1))
 
 
 def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Statistics:
+    """Returns a layer's running statistics, or derives the batch's from the sums of its input."""
     if layer.statistics is not None:
         return layer.statistics
     assert sums is not None
@@ -90,12 +91,12 @@ def _statistics(layer: Layer, sums: Sums | None, count: Float[Array, ""]) -> Sta
     return layer.statistics_for_input(mean, sums.gram / count - jnp.outer(mean, mean))
 
 
-def _widened(array: Array, axes: int = 1) -> Array:
+def _pad_to_vectors(array: Array, axes: int = 1) -> Array:
     """Pads the last axes with zeros to whole vectors."""
     for axis in range(-axes, 0):
-        array = padded(array, axis, whole_vectors(array.shape[axis]))
+        array = pad_to(array, axis, whole_vectors(array.shape[axis]))
     return array
 
 
-def _widened_layer(layer: Layer) -> Layer:
-    return jax.tree.map(lambda array: _widened(array, array.ndim), layer)
+def _pad_layer(layer: Layer) -> Layer:
+    return jax.tree.map(lambda array: _pad_to_vectors(array, array.ndim), layer)

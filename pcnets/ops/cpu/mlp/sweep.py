@@ -65,7 +65,7 @@ def _forward(
     last = _or_empty(last_kernel, widths[-1])
     summed, pooled = widths[-1] * with_sums, (per_center.shape[2], last.shape[1])
     widest = row_length(max(*widths, last.shape[1]))
-    total, gram, maxima, winners, *_ = bridge.run(
+    total, gram, maxima, argmax, *_ = bridge.run(
         sweep_kernels.sweep,
         [per_point, per_center, *groups, *_shared(affine, *_packed(widths, hidden), _spaced(last))],
         [
@@ -81,12 +81,12 @@ def _forward(
     )
     upper = _over_items(gram)[:, :summed]
     sums = Sums(total.sum(axis=(0, 1, 2)), jnp.triu(upper) + jnp.triu(upper, 1).T)
-    residuals = per_point, per_center, affine, hidden, last_kernel, groups, winners
+    residuals = per_point, per_center, affine, hidden, last_kernel, groups, argmax
     return (sums if with_sums else None, maxima), residuals
 
 
 def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]) -> Any:
-    per_point, per_center, affine, hidden, last_kernel, groups, winners = residuals
+    per_point, per_center, affine, hidden, last_kernel, groups, argmax = residuals
     d_sums, d_maxima = cotangents
     widths = _widths(per_point, hidden)
     last, width = _or_empty(last_kernel, widths[-1]), widths[-1]
@@ -104,7 +104,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
             per_center,
             *groups,
             *_shared(affine, sizes, kernels, biases, transposed, last.T),
-            winners,
+            argmax,
             *_shared(d_total[None], _spaced(d_gram + d_gram.T)),
             d_maxima,
         ],
@@ -126,7 +126,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
         for depth, (kernel, bias) in enumerate(hidden)
     ]
     d_last = None if last_kernel is None else d_last.T
-    return bridge.add_parts(d_per_point), d_per_center, d_affine, d_hidden, d_last, None
+    return bridge.sum_cloud_parts(d_per_point), d_per_center, d_affine, d_hidden, d_last, None
 
 
 sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6,))
@@ -136,7 +136,7 @@ sweep.defvjp(_forward, _backward)
 def _over_items(partial_sums: Array) -> Array:
     if partial_sums.size < _MANY_VALUES:
         return partial_sums.sum(axis=(0, 1))
-    return bridge.add_up(jax.lax.collapse(partial_sums, 0, 2))
+    return bridge.sum_partials(jax.lax.collapse(partial_sums, 0, 2))
 
 
 def _widths(per_point: PerPoint, hidden: Hidden) -> list[int]:
@@ -148,7 +148,7 @@ def _or_empty(last_kernel: Array | None, width: int) -> Array:
 
 
 def _packed(widths: list[int], hidden: Hidden) -> tuple[Array, Array, Array]:
-    """The hidden layers as three arrays, so that one compiled kernel serves any depth."""
+    """Packs the hidden layers into three arrays, so that one compiled kernel serves any depth."""
     kernels = _stacked([kernel for kernel, _ in hidden], max(widths), max(widths))
     biases = _stacked([bias[None] for _, bias in hidden], 1, max(widths))
     return jnp.array(widths, jnp.int32), kernels, biases
@@ -162,10 +162,12 @@ def _stacked(matrices: list[Array], rows: int, columns: int) -> Array:
 
 
 def _spaced(matrix: Array) -> Array:
+    """Pads a matrix's rows to the stride of `row_length`."""
     return _stacked([matrix], *matrix.shape)[0]
 
 
 def _shared(*arrays: Array) -> list[Array]:
+    """Adds batch axes of length 1, so that every item of the kernel reads the same arrays."""
     return [array[None, None] for array in arrays]
 
 

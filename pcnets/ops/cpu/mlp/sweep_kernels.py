@@ -35,7 +35,7 @@ def sweep(
     total: Matrix,
     gram: Matrix,
     pooled: Matrix,
-    winners: Int32[np.ndarray, "centers channels"],
+    argmax: Int32[np.ndarray, "centers channels"],
     block: Block,
     hidden: Stack,
     spare: Matrix,
@@ -45,7 +45,7 @@ def sweep(
 
     Unless `gram` is empty, `total` gets the weighted sum of `h`, and the upper triangle of `gram`
     that of its outer product. Unless `pooled` is empty, it gets each group's maximum of
-    `h @ last_kernel`, and `winners` the number of the row that holds it.
+    `h @ last_kernel`, and `argmax` the number of the row that holds it.
     """
     clear(total)
     clear(gram)
@@ -53,7 +53,7 @@ def sweep(
     for center in range(len(pooled)):
         for column in range(0, pooled.shape[1], LANES):
             store(pooled, center, column, splat(-np.inf))
-            store(winners, center, column, splat(-1))
+            store(argmax, center, column, splat(-1))
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
         rows, cursor = _next_block(weights, cursor, block)
@@ -66,7 +66,7 @@ def sweep(
         if pooled.size:
             product = spare[:rows, : pooled.shape[1]]
             multiply(product, output[:rows, :width], last_kernel[:, :], zeros[:, :], NO_FLOOR)
-            _keep_maxima(spare, block, rows, rows_before, pooled, winners)
+            _keep_maxima(spare, block, rows, rows_before, pooled, argmax)
         rows_before += rows
 
 
@@ -82,7 +82,7 @@ def sweep_backward(
     biases: Stack,
     transposed_kernels: Stack,
     transposed_last: Matrix,
-    winners: Int32[np.ndarray, "centers channels"],
+    argmax: Int32[np.ndarray, "centers channels"],
     d_total: Matrix,
     d_gram: Matrix,
     d_pooled: Matrix,
@@ -116,13 +116,13 @@ def sweep_backward(
             d_output[:rows, :width], output[:rows, :width], d_gram[:, :], d_total[:, :], NO_FLOOR
         )
         _apply_weights(d_output, weights, block, rows, width)
-        _spread_to_winners(
-            output, transposed_last, winners, d_pooled, block, rows, rows_before,
+        _max_pool_backward(
+            output, transposed_last, argmax, d_pooled, block, rows, rows_before,
             d_output, d_transposed_last,
         )  # fmt: skip
         for layer in range(len(kernels) - 1, -1, -1):
             before, after = widths[layer], widths[layer + 1]
-            _undo_relu(hidden[layer + 1], rows, after, d_hidden[layer + 1], d_biases[layer])
+            _relu_backward(hidden[layer + 1], rows, after, d_hidden[layer + 1], d_biases[layer])
             d_after, d_kernel = (
                 d_hidden[layer + 1, :rows, :after],
                 d_kernels[layer, :before, :after],
@@ -130,7 +130,7 @@ def sweep_backward(
             multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
             d_before = d_hidden[layer, :rows, :before]
             multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
-        _scatter(
+        _first_layer_backward(
             per_point,
             per_center,
             indices,
@@ -196,6 +196,7 @@ def _add_moments(
     gram: Matrix,
     weighted: Matrix,
 ) -> None:
+    """Adds a block's weighted rows to `total`, and their outer products to `gram`."""
     for column in range(0, len(gram), LANES):
         running = splat(0.0)
         for row in range(rows):
@@ -219,22 +220,23 @@ def _end_of_group(block: Block, start: int, rows: int) -> int:
 
 @compiled
 def _keep_maxima(
-    values: Matrix, block: Block, rows: int, rows_before: int, pooled: Matrix, winners: np.ndarray
+    values: Matrix, block: Block, rows: int, rows_before: int, pooled: Matrix, argmax: np.ndarray
 ) -> None:
+    """Updates each group's maxima, and the rows that hold them, with a block of rows."""
     start = 0
     while start < rows:
         center, end = block[CENTER, start], _end_of_group(block, start, rows)
         for column in range(0, pooled.shape[1], LANES):
-            best, winner = load(pooled, center, column), load(winners, center, column)
+            best, best_row = load(pooled, center, column), load(argmax, center, column)
             running = splat(0.0)
             for row in range(start, end):
                 value = load(values, row, column)
-                winner = where(value > best, splat(rows_before + row), winner)
+                best_row = where(value > best, splat(rows_before + row), best_row)
                 best = where(value > best, value, best)
                 running = running + value
             # A NaN loses every comparison, but it must show in the result as it does in JAX.
             store(pooled, center, column, where(running == running, best, running))
-            store(winners, center, column, winner)
+            store(argmax, center, column, best_row)
         start = end
 
 
@@ -248,10 +250,10 @@ def _apply_weights(values: Matrix, weights: Weights, block: Block, rows: int, wi
 
 
 @compiled
-def _spread_to_winners(
+def _max_pool_backward(
     output: Matrix,
     transposed_last: Matrix,
-    winners: np.ndarray,
+    argmax: np.ndarray,
     d_pooled: Matrix,
     block: Block,
     rows: int,
@@ -259,12 +261,15 @@ def _spread_to_winners(
     d_output: Matrix,
     d_transposed_last: Matrix,
 ) -> None:
-    """The maximum passes each channel's gradient to one row, so the last layer needs no product."""
+    """Backpropagates through max pooling and the last layer.
+
+    Each channel's gradient goes to one row, so no full matrix product is needed.
+    """
     start = 0
     while start < rows:
         center = block[CENTER, start]
-        for channel in range(winners.shape[1]):
-            row = winners[center, channel] - rows_before
+        for channel in range(argmax.shape[1]):
+            row = argmax[center, channel] - rows_before
             if 0 <= row < rows:
                 gradient = splat(d_pooled[center, channel])
                 for column in range(0, transposed_last.shape[1], LANES):
@@ -282,7 +287,7 @@ def _spread_to_winners(
 
 
 @compiled
-def _undo_relu(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: Matrix) -> None:
+def _relu_backward(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: Matrix) -> None:
     zero = splat(0.0)
     for column in range(0, width, LANES):
         running = zero
@@ -294,7 +299,7 @@ def _undo_relu(output: Matrix, rows: int, width: int, d_output: Matrix, d_bias: 
 
 
 @compiled
-def _scatter(
+def _first_layer_backward(
     per_point: Matrix,
     per_center: Matrix,
     indices: Indices,
@@ -306,6 +311,7 @@ def _scatter(
     d_per_center: Matrix,
     d_affine: Matrix,
 ) -> None:
+    """Backpropagates through the first norm and ReLU, to each row's point and center."""
     zero = splat(0.0)
     for column in range(0, d_per_point.shape[1], LANES):
         gain, shift, d_gain, d_shift = load(affine, 0, column), load(affine, 1, column), zero, zero

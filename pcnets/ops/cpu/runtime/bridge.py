@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from pcnets.ops import sharding
-from pcnets.ops.clouds import padded
+from pcnets.ops.clouds import pad_to
 from pcnets.ops.cpu.runtime import registry
 
 type Output = tuple[tuple[int, ...], DTypeLike]
@@ -51,15 +51,15 @@ def run(
     return sharding.on_each_device(call, [jax.lax.stop_gradient(array) for array in inputs])
 
 
-def add_up(partial_sums: Array) -> Array:
+def sum_partials(partial_sums: Array) -> Array:
     """Sums over the first axis. XLA's own reduction is very slow for a few large terms."""
     devices = math.gcd(sharding.device_count(), len(partial_sums))
     by_device = partial_sums.reshape(devices, -1, *partial_sums.shape[1:])
     return functools.reduce(jnp.add, jnp.unstack(by_device, axis=1)).sum(axis=0)
 
 
-def add_parts(partial_sums: Array) -> Array:
-    """Likewise for the parts of each cloud, whose axis stays."""
+def sum_cloud_parts(partial_sums: Array) -> Array:
+    """Sums over each cloud's parts, and keeps that axis with a length of 1."""
     return functools.reduce(jnp.add, jnp.split(partial_sums, partial_sums.shape[1], axis=1))
 
 
@@ -68,7 +68,7 @@ def split_rows(array: Array) -> Array:
     batch, rows, *rest = array.shape
     parts = max(1, min(_ITEMS // max(batch, 1), rows // _ITEMS))
     rows_per_part = -(-rows // parts)
-    return padded(array, 1, parts * rows_per_part).reshape(batch, parts, rows_per_part, *rest)
+    return pad_to(array, 1, parts * rows_per_part).reshape(batch, parts, rows_per_part, *rest)
 
 
 def join_rows(array: Array, rows: int) -> Array:

@@ -17,11 +17,11 @@ unsigned: Any = np.uint32
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
-    """Marks a kernel or its helper. It may not allocate or raise: XLA could not be told."""
+    """Marks a kernel or its helper for Numba. It may not allocate or raise, as XLA cannot tell."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True}
     return numba.extending.register_jitable(**options)(function)  # pyright: ignore[reportReturnType]
 
 
 def instruction(define: Callable[..., Definition | None]) -> Callable[..., Any]:
-    """Makes a primitive from a function of its arguments' types, which gives its definition."""
+    """Makes a Numba intrinsic from a function that maps argument types to a `Definition`."""
     return numba.extending.intrinsic(prefer_literal=True)(define)

@@ -69,7 +69,7 @@ def handle(frame_address: int, worker: int, output_rank: int) -> int:
 
 @compiled
 def next_item(job_address: int, finished_one: bool) -> int:
-    """Claims an item of the batch. After -1, for none, the job must not be touched again."""
+    """Claims the next item of the batch, or returns -1, after which the job may be freed."""
     job = words(job_address)
     if finished_one and fetch_add(job, _UNFINISHED, -1) == 1:
         call(symbol("PyThread_release_lock"), job[_DONE], 0)
@@ -82,7 +82,7 @@ def next_item(job_address: int, finished_one: bool) -> int:
 
 @compiled
 def operand(job_address: int, item: int, position: int, like: np.ndarray, size: int) -> np.ndarray:
-    """One item's share of an input or output, with the type and rank of `like`."""
+    """Returns one item's slice of an input or output, with the type and rank of `like`."""
     job = words(job_address)
     frame = words(job[_FRAME])
     outputs, output = words(frame[_FRAME_OUTPUTS]), position - frame[_FRAME_INPUT_COUNT]
@@ -103,6 +103,7 @@ def operand(job_address: int, item: int, position: int, like: np.ndarray, size: 
 
 @compiled
 def _answered_metadata_query(frame: np.ndarray) -> bool:
+    """Reports the API version if that is what XLA asks for, and returns whether it was."""
     if frame[_FRAME_EXTENSION] == 0:
         return False
     extension = words(frame[_FRAME_EXTENSION])
@@ -115,6 +116,7 @@ def _answered_metadata_query(frame: np.ndarray) -> bool:
 
 @compiled
 def _leave(job_address: int) -> None:
+    """Drops one reference to a job, and frees it with the last."""
     job = words(job_address)
     if fetch_add(job, _USERS, -1) == 1:
         call(symbol("PyThread_free_lock"), job[_DONE], 0)

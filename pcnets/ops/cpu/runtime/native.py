@@ -15,7 +15,7 @@ _WORD = ir.IntType(64)
 
 @instruction
 def pointer(_: Any, address: Type) -> Definition:
-    """An address as the pointer that `numba.carray` takes."""
+    """Converts an address to the pointer that `numba.carray` takes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], cgutils.voidptr_t)
@@ -25,7 +25,7 @@ def pointer(_: Any, address: Type) -> Definition:
 
 @compiled
 def words(address: Any) -> np.ndarray:
-    """A C struct or array as 8-byte words. Nothing checks the length."""
+    """Views a C struct or array as 8-byte words. Nothing checks the length."""
     return numba.carray(pointer(address), (1 << 32,), np.int64)
 
 
@@ -42,7 +42,7 @@ def fetch_add(_: Any, array: Type, index: Type, amount: Type) -> Definition:
 
 @instruction
 def symbol(_: Any, name: Type) -> Definition | None:
-    """The address of a C function, found by name on loading, so that its caller can be cached."""
+    """Returns a C function's address. It is resolved at load time, so its caller can be cached."""
     if not isinstance(name, types.StringLiteral):
         return None
 

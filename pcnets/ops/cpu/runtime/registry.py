@@ -23,7 +23,7 @@ _callbacks: dict[str, tuple[Any, Any]] = {}  # XLA holds only their addresses.
 
 
 def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands) -> str:
-    """The name under which `jax.ffi.ffi_call` finds the kernel."""
+    """Compiles and registers a kernel if need be, and returns its name for `jax.ffi.ffi_call`."""
     key = storage.digest(cache.source_digest(), kernel.__module__, inputs, outputs)
     name = f"pcnets_{kernel.__name__.strip('_')}_{key}"
     with _lock:
@@ -34,6 +34,8 @@ def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands
 
 
 def _register(name: str, output_rank: int) -> tuple[Any, Any]:
+    """Registers a kernel's entry point with XLA, and returns the callbacks to keep alive."""
+
     def work(job: int) -> int:
         item = handler.next_item(job, False)
         while item >= 0:
