@@ -12,7 +12,9 @@ import pytest
 
 from pcnets import ops
 from pcnets.layers import Ball, GroupAll, Nearest, Scale, SetAbstraction
-from tests.helpers import assert_close, random_clouds, run_python, shaken
+from tests.helpers import assert_close, random_clouds, run_python
+from tests.layers.modules import apply, random_variables
+from tests.ops import quick
 
 LAYERS = {
     "one_layer": SetAbstraction(20, (Scale(Ball(0.6, 8), (10,)),)),
@@ -30,7 +32,7 @@ def on_cpu():
 
 
 def inputs(batch=4):
-    """A full cloud, a thinned one, one of two points, and filler."""
+    """A full cloud, a thinned one, one of two points, and one of padding."""
     points, features = random_clouds(batch, 220, 3), random_clouds(batch, 220, 5, seed=1)
     mask = np.ones((batch, 220), bool)
     mask[1, ::3], mask[2, 2:], mask[-1] = False, False, False
@@ -38,7 +40,7 @@ def inputs(batch=4):
     return points, features, mask
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(quick.jit, static_argnums=(0, 1))
 def outputs_statistics_gradients(layer, train, variables, points, features, mask):
     def objective(params, points, features):
         cloud, statistics = layer.apply(
@@ -58,8 +60,9 @@ def outputs_statistics_gradients(layer, train, variables, points, features, mask
     return results, gradients
 
 
+@functools.cache
 def variables_for(layer):
-    return shaken(jax.jit(layer.init)(jax.random.key(0), *inputs()))
+    return random_variables(layer, *inputs())
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -82,7 +85,7 @@ def test_training_agrees_on_features_far_from_zero(name):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_inference_agrees(name):
-    apply, arguments = jax.jit(LAYERS[name].apply), (variables_for(LAYERS[name]), *inputs())
+    arguments = LAYERS[name], variables_for(LAYERS[name]), *inputs()
     assert "@pcnets_sweep" in apply.lower(*arguments).as_text()
     fused = apply(*arguments).features
     with ops.pure():
@@ -93,21 +96,19 @@ def test_inference_is_differentiable_in_both_modes():
     layer, (points, features, mask) = LAYERS["three_layers"], inputs()
     variables = variables_for(layer)
 
-    @jax.jit
-    def derivatives():
-        forward = jax.jvp(
-            lambda p: layer.apply(variables, p, features, mask).features,
-            [points],
-            [random_clouds(*points.shape, seed=3)],
-        )
-        return forward, outputs_statistics_gradients(
-            layer, False, variables, points, features, mask
-        )
+    @quick.jit
+    def derivatives(*arguments):
+        def pool(params, points, features):
+            return layer.apply({**variables, "params": params}, points, features, mask).features
 
-    fused = derivatives()
-    assert np.abs(fused[0][1]).max() > 0.1
+        direction = jax.tree.map(lambda array: random_clouds(*array.shape, seed=3), arguments)
+        pooled, forward = jax.jvp(pool, arguments, direction)
+        return forward, jax.vjp(pool, *arguments)[1](random_clouds(*pooled.shape, seed=2))
+
+    fused = derivatives(variables["params"], points, features)
+    assert np.abs(fused[0]).max() > 0.1
     with ops.pure():
-        assert_close(fused, derivatives())
+        assert_close(fused, derivatives(variables["params"], points, features))
 
 
 def test_threads_at_once_get_the_very_same_bits():
@@ -129,45 +130,45 @@ def test_a_nan_feature_shows_in_its_own_cloud_alone(path):
     layer, (points, features, mask) = LAYERS["five_layers"], inputs()
     features[0, 100, 2] = np.nan
     with path():
-        pooled = jax.jit(layer.apply)(variables_for(layer), points, features, mask).features
+        pooled = apply(layer, variables_for(layer), points, features, mask).features
     assert np.isnan(pooled[0]).all()
     assert np.isfinite(pooled[1:]).all()
 
 
-def test_agrees_with_the_papers_formulation_in_flax(path):
-    layer, (points, features, mask) = LAYERS["three_layers"], inputs()
-    variables = variables_for(layer)
-    with path():
-        (pooled, statistics), _ = outputs_statistics_gradients(
-            layer, True, variables, points, features, mask
-        )
-
+@quick.jit
+def three_layers_in_flax(variables, points, features, mask):
+    """The paper's formulation: gather each group, apply Dense, BatchNorm and ReLU, and pool."""
     order = ops.canonical_order(points, 50, mask=mask)
-    points, features = (
-        np.nan_to_num(ops.gather(points, order)),
-        np.nan_to_num(ops.gather(features, order)),
-    )
-    mask = np.take_along_axis(mask, np.asarray(order), axis=1)
+    points, features = (jnp.nan_to_num(ops.gather(array, order)) for array in (points, features))
+    mask = jnp.take_along_axis(mask, order, axis=1)
     indices, _ = ops.ball_query(points, points[:, :50], radius=0.7, k=16, mask=mask)
-    x = jnp.concatenate(
-        [ops.gather(points, indices) - points[:, :50, None], ops.gather(features, indices)], -1
-    )
-    real = mask[:, :50, None, None]
+    offsets = ops.gather(points, indices) - points[:, :50, None]
+    x = jnp.concatenate([offsets, ops.gather(features, indices)], axis=-1)
+
+    real, statistics = mask[:, :50, None, None], {}
     for name, params in variables["params"]["scale_0"].items():
         before = variables["batch_stats"]["scale_0"][name]
-        norm = {
-            "params": params,
-            "batch_stats": {"mean": before["mean"], "var": before["variance"]},
-        }
-        x, after = nn.BatchNorm(False, momentum=0.9).apply(
-            norm, x @ params["kernel"], mask=real, mutable="batch_stats"
+        running = {"mean": before["mean"], "var": before["variance"]}
+        x, updated = nn.BatchNorm(False, momentum=0.9).apply(
+            {"params": params, "batch_stats": running},
+            x @ params["kernel"],
+            mask=real,
+            mutable="batch_stats",
         )
-        x = nn.relu(x)
-        expected = {"mean": after["batch_stats"]["mean"], "variance": after["batch_stats"]["var"]}
-        assert_close(statistics["batch_stats"]["scale_0"][name], expected | {"batches": 101})
-    assert_close(pooled, jnp.where(real, x, 0).max(axis=2))
+        x, after = nn.relu(x), updated["batch_stats"]
+        statistics[name] = {"mean": after["mean"], "variance": after["var"], "batches": 101}
+    return jnp.where(real, x, 0).max(axis=2), {"batch_stats": {"scale_0": statistics}}
 
 
+def test_agrees_with_the_papers_formulation_in_flax(path):
+    layer = LAYERS["three_layers"]
+    arguments = variables_for(layer), *inputs()
+    with path():
+        found, _ = outputs_statistics_gradients(layer, True, *arguments)
+    assert_close(found, three_layers_in_flax(*arguments))
+
+
+@pytest.mark.slow
 def test_the_kernels_with_narrow_vectors():
     """Processors without AVX-512 get other code, and this compiles it on any machine."""
     tests = (

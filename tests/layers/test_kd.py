@@ -7,12 +7,14 @@ import pytest
 
 from pcnets import ops
 from pcnets.layers import KdMerge
-from tests.helpers import assert_close, random_clouds, shaken
+from tests.helpers import assert_close, random_clouds
+from tests.layers.modules import apply, random_variables, variable_shapes
+from tests.ops import quick
 
 LAYERS = {
-    "leaves": KdMerge((20, 33, 64, 8), leaf_width=6),
+    "leaves": KdMerge((33, 64), leaf_width=6),
     "one_level": KdMerge((40,)),
-    "shared_weights": KdMerge((32, 16), num_axes=1, leaf_width=16),
+    "shared_weights": KdMerge((16,), num_axes=1, leaf_width=16),
 }
 
 
@@ -23,7 +25,7 @@ def on_cpu():
 
 
 def inputs(count=8192):
-    """Three clouds, with more rows than the kernels' blocks have, and filler."""
+    """Three clouds, with more rows than the kernels' blocks have, and one of padding."""
     nodes, axes = (
         random_clouds(4, count, 5),
         np.random.default_rng(0).integers(0, 3, (4, count - 1)),
@@ -32,11 +34,12 @@ def inputs(count=8192):
     return nodes, axes, np.arange(4) < 3
 
 
+@functools.cache
 def variables_for(layer):
-    return shaken(jax.jit(layer.init)(jax.random.key(0), *inputs(16)))
+    return random_variables(layer, *inputs(16))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(quick.jit, static_argnums=(0, 1))
 def outputs_statistics_gradients(layer, train, variables, nodes, axes, mask):
     def objective(params, nodes):
         own = {**variables, "params": params}
@@ -70,8 +73,8 @@ def test_the_fused_form_agrees_on_features_far_from_zero():
 
 
 def test_inference_matches_recursion_with_gathered_weights(path):
-    layer, (nodes, axes, mask) = LAYERS["leaves"], inputs(16)
-    variables = jax.device_get(variables_for(layer))
+    layer, (nodes, axes, mask) = KdMerge((20, 33, 64, 8), leaf_width=6), inputs(16)
+    variables = variables_for(layer)
 
     def activate(name, x):
         params, running = variables["params"][name], variables["batch_stats"][name]
@@ -88,18 +91,19 @@ def test_inference_matches_recursion_with_gathered_weights(path):
         return activate(f"level_{level}", product + params[f"biases_{level}"][axis])
 
     with path():
-        roots = jax.jit(layer.apply)(variables, nodes, axes, mask)
+        roots = apply(layer, variables, nodes, axes, mask)
     assert_close(roots[:3, 0], np.array([features(cloud, 0, 4) for cloud in range(3)]), 1e-5)
 
 
-def test_filler_does_not_enter_training(path):
+def test_padding_does_not_enter_training(path):
     layer, (nodes, axes, mask) = LAYERS["leaves"], inputs(64)
-    run = functools.partial(outputs_statistics_gradients, layer, True, variables_for(layer))
+    variables = variables_for(layer)
+    _, alone = apply(layer, variables, nodes[:3], axes[:3], train=True)
     with path():
-        (_, padded), (_, alone) = run(nodes, axes, mask)[0], run(nodes[:3], axes[:3], mask[:3])[0]
+        (_, padded), _ = outputs_statistics_gradients(layer, True, variables, nodes, axes, mask)
     assert_close(padded, alone)
 
 
 def test_refuses_more_levels_than_there_are():
     with pytest.raises(ValueError, match="4 levels from 8 nodes"):
-        LAYERS["leaves"].init(jax.random.key(0), *inputs(8))
+        variable_shapes(KdMerge((4,) * 4), *inputs(8))

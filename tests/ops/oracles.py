@@ -5,13 +5,16 @@ from hypothesis import strategies as st
 
 
 @st.composite
-def grid_clouds(draw, shapes=((1, 3), (7, 2), (33, 3), (70, 3), (40, 5))):
-    """Points full of ties and duplicates, and a mask whose padding holds NaN or a wild value."""
+def grid_clouds(draw, shapes=((1, 2), (33, 5), (70, 3))):
+    """Points full of ties and duplicates, and a mask whose padding holds NaN or a wild value.
+
+    Each shape is a program to compile, so there are few, and masks give the sizes between them.
+    """
     shape = draw(st.sampled_from(shapes))
     rng = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
     reach = draw(st.sampled_from([1, 3, 40]))
     points = rng.integers(-reach, reach + 1, shape).astype(np.float32)
-    mask = rng.random(shape[0]) < draw(st.sampled_from([0.0, 0.3, 0.8, 1.0, 1.0]))
+    mask = rng.random(shape[0]) < draw(st.sampled_from([0.0, 0.1, 0.3, 0.8, 1.0, 1.0]))
     points[~mask] = draw(st.sampled_from([np.nan, np.inf, 1e30, 0.0]))
     return points, mask
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from pcnets import ops
 from tests.helpers import on_x_axis, random_clouds
-from tests.ops import oracles
+from tests.ops import oracles, quick
 
 KEY = jax.random.key(0)
-CLOUDS = oracles.grid_clouds(shapes=((1, 3), (2, 1), (16, 2), (64, 3), (8, 5))).map(
+CLOUDS = oracles.grid_clouds(shapes=((1, 3), (2, 1), (8, 5), (32, 3))).map(
     lambda cloud: np.where(cloud[1][:, None], cloud[0], 0)
 )
 
@@ -25,7 +25,7 @@ class KdTreeTest(chex.TestCase):
 @given(CLOUDS)
 def test_matches_recursion(path, points):
     with path():
-        order, axes = ops.build_kdtree(points)
+        order, axes = quick.build_kdtree(points)
     assert (order.tolist(), dict(enumerate(axes.tolist()))) == oracles.kdtree(
         points, list(range(len(points)))
     )
@@ -34,8 +34,8 @@ def test_matches_recursion(path, points):
 @given(CLOUDS, st.integers(0, 9))
 def test_a_random_tree_follows_its_axes_whatever_the_order(path, points, seed):
     with path():
-        order, axes = ops.build_kdtree(points, key=jax.random.key(seed))
-        reversed_order, reversed_axes = ops.build_kdtree(points[::-1], key=jax.random.key(seed))
+        order, axes = quick.build_kdtree(points, key=jax.random.key(seed))
+        reversed_order, reversed_axes = quick.build_kdtree(points[::-1], key=jax.random.key(seed))
     assert (
         order.tolist() == oracles.kdtree(points, list(range(len(points))), given=axes.tolist())[0]
     )
@@ -64,16 +64,16 @@ def test_coincident_points(path, points):
 
 
 def test_both_forms_draw_the_same_tree():
-    points = random_clouds(3, 256, 3)
+    points = random_clouds(12, 64, 3)
     with ops.pure():
         expected = ops.build_kdtree(points, key=KEY)
     chex.assert_trees_all_equal(ops.build_kdtree(points, key=KEY), expected)
 
 
 def test_an_infinite_gamma_takes_the_widest_axis():
-    points = random_clouds(16, 3)
+    points = random_clouds(32, 3)
     chex.assert_trees_all_equal(
-        ops.build_kdtree(points, key=KEY, gamma=np.inf), ops.build_kdtree(points)
+        quick.build_kdtree(points, key=KEY, gamma=np.inf), quick.build_kdtree(points)
     )
 
 

@@ -1,13 +1,18 @@
 """The sizes at which the CPU kernels walk a tree, against NumPy on a grid full of ties."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 
 from pcnets import ops
 
 COUNT = 40_000  # Three levels of boxes.
+KINDS = "plain", "repeats", "sparse", "sorted", "stray"  # Of one shape, so they share programs.
 
 
+@functools.cache
 def cloud(kind):
     rng = np.random.default_rng(0)
     axes = {"flat": 2, "wide": 5}.get(kind, 3)
@@ -23,15 +28,12 @@ def cloud(kind):
 
 
 def distances(points, center):
-    return np.nan_to_num(np.square(points - center).sum(axis=1), nan=np.inf)
+    return np.fmin(
+        sum(np.square(axis - at) for axis, at in zip(points.T, center, strict=True)), np.inf
+    )
 
 
-KINDS = pytest.mark.parametrize(
-    "kind", ["plain", "flat", "wide", "repeats", "sparse", "sorted", "stray"]
-)
-
-
-@KINDS
+@pytest.mark.parametrize("kind", [*KINDS, "flat", "wide"])
 def test_sampling(kind):
     points, mask = cloud(kind)
     priorities, expected = np.where(mask, np.inf, -1), [mask.argmax()]
@@ -51,8 +53,9 @@ def test_the_canonical_order_is_that_of_plain_jax():
     np.testing.assert_array_equal(ops.canonical_order(points, 300), expected)
 
 
-@KINDS
-@pytest.mark.parametrize("k", [3, 70])
+@pytest.mark.parametrize(
+    ("kind", "k"), [*itertools.product(KINDS, [3, 70]), ("flat", 3), ("wide", 70)]
+)
 def test_searches(kind, k):
     points, _ = cloud(kind)
     queries = np.random.default_rng(1).integers(-70, 70, (600, points.shape[1])).astype(np.float32)
@@ -62,8 +65,9 @@ def test_searches(kind, k):
     for row in range(0, 600, 7):
         squared = distances(points, queries[row])
         inside = np.flatnonzero((squared >= 9) & (squared < 144) | (squared == 0))
+        near = np.flatnonzero(squared <= np.partition(squared, k)[k])
         for (indices, valid), expected in (
-            (nearest, squared.argsort(kind="stable")),
+            (nearest, near[squared[near].argsort(kind="stable")]),
             (in_shell, inside),
         ):
             assert (
@@ -73,5 +77,5 @@ def test_searches(kind, k):
 
 def test_a_cloud_of_nothing_but_padding():
     points = np.full((COUNT, 3), np.nan, np.float32)
-    assert ops.farthest_point_sample(points, 400).tolist() == list(range(400))
-    assert not ops.nearest_neighbors(points, np.zeros((600, 3)), k=3)[1].any()
+    assert ops.farthest_point_sample(points, 400, start=np.int64(0)).tolist() == list(range(400))
+    assert not ops.nearest_neighbors(points, np.zeros((600, 3), np.float32), k=3)[1].any()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pcnets import ops
 from tests.helpers import on_x_axis, random_clouds
-from tests.ops import oracles
+from tests.ops import oracles, quick
 
 
 class BallQueryTest(chex.TestCase):
@@ -33,8 +33,8 @@ class BallQueryTest(chex.TestCase):
 def test_distances_survive_large_coordinates_at_any_matmul_precision(path):
     with path(), jax.default_matmul_precision("bfloat16"):
         far = on_x_axis(4096, 4097)
-        indices, valid = ops.ball_query(far, far, radius=0.5, k=2)
-        assert ops.ball_query(on_x_axis(10.003), on_x_axis(10.003), radius=0.1, k=1)[1].all()
+        indices, valid = quick.ball_query(far, far, radius=0.5, k=2)
+        assert quick.ball_query(on_x_axis(10.003), on_x_axis(10.003), radius=0.1, k=1)[1].all()
     assert indices.tolist() == [[0, 0], [1, 1]]
     assert valid.tolist() == [[True, False], [True, False]]
 
@@ -45,17 +45,17 @@ def test_ball_query_matches_brute_force(path, cloud, k, inner, thickness):
     centers = np.random.default_rng(0).integers(-3, 4, (37, points.shape[1]))
     outer = inner + thickness
     with path():
-        found = ops.ball_query(points, centers, radius=outer, k=k, min_radius=inner, mask=mask)
+        found = quick.ball_query(points, centers, radius=outer, k=k, min_radius=inner, mask=mask)
     expected = [oracles.slots(oracles.in_shell(points, mask, c, inner, outer), k) for c in centers]
     assert list(zip(found[0].tolist(), found[1].tolist(), strict=True)) == expected
 
 
-@given(oracles.grid_clouds(), st.sampled_from([3, 16, 45]))
+@given(oracles.grid_clouds(), st.sampled_from([3, 45]))
 def test_nearest_neighbors_match_brute_force(path, cloud, k):
     points, mask = cloud
     queries = np.random.default_rng(0).integers(-3, 4, (37, points.shape[1]))
     with path():
-        found = ops.nearest_neighbors(points, queries, k=k, mask=mask)
+        found = quick.nearest_neighbors(points, queries, k=k, mask=mask)
     expected = [oracles.slots(oracles.by_distance(points, mask, query), k) for query in queries]
     assert list(zip(found[0].tolist(), found[1].tolist(), strict=True)) == expected
 
@@ -65,14 +65,16 @@ def test_a_cloud_too_large_for_one_table_of_distances(path):
     with path():
         nearest, _ = ops.nearest_neighbors(points, points[:500], k=4)
         indices, valid = ops.ball_query(points, points[:500], radius=9, k=64)
-    table = np.square(points[:500, None] - points).sum(axis=-1)
-    np.testing.assert_array_equal(nearest, table.argsort(axis=1, kind="stable")[:, :4])
+    table = sum(np.square(axis[:500, None] - axis) for axis in points.T).astype(np.int64)
+    then_by_index = table * len(points) + np.arange(len(points))
+    expected = np.sort(np.partition(then_by_index, 3)[:, :4]) % len(points)
+    np.testing.assert_array_equal(nearest, expected)
     np.testing.assert_array_equal(np.asarray(indices)[np.asarray(valid)], np.nonzero(table < 81)[1])
 
 
 def test_a_center_that_is_not_finite_has_no_neighbors(path):
     with path():
-        indices, valid = ops.nearest_neighbors(on_x_axis(5, 0), on_x_axis(np.nan), k=2)
+        indices, valid = quick.nearest_neighbors(on_x_axis(5, 0), on_x_axis(np.nan), k=2)
     assert (indices.tolist(), valid.tolist()) == ([[0, 0]], [[False, False]])
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pcnets import ops
 from tests.helpers import on_x_axis, random_clouds
-from tests.ops import oracles
+from tests.ops import oracles, quick
 
 
 class FarthestPointTest(chex.TestCase):
@@ -36,7 +36,7 @@ def test_matches_brute_force(path, cloud, start):
     start = None if start is None else start % len(points)
     first = start if start is not None and mask[start] else oracles.outermost(points, mask)
     with path():
-        picks = ops.farthest_point_sample(points, len(points), mask=mask, start=start)
+        picks = quick.farthest_point_sample(points, len(points), mask=mask, start=start)
     assert picks.tolist() == oracles.farthest_points(points, mask, first)
 
 
@@ -51,7 +51,7 @@ def test_each_pick_is_the_farthest_up_to_rounding(path):
 
 def test_a_key_starts_evenly_among_the_real_points():
     mask = np.tile([False, True, True, False, True], (3000, 1))
-    picks = ops.farthest_point_sample(
+    picks = quick.farthest_point_sample(
         random_clouds(3000, 5, 3), 1, mask=mask, key=jax.random.key(0)
     )
     np.testing.assert_allclose(np.bincount(picks[:, 0]) / 3000, mask[0] / 3, atol=0.03)
@@ -59,7 +59,7 @@ def test_a_key_starts_evenly_among_the_real_points():
 
 def test_a_row_that_is_not_finite_counts_as_masked(path):
     with path():
-        picks = ops.farthest_point_sample(on_x_axis(0, np.nan, 1, np.inf, 3), 5, start=0)
+        picks = quick.farthest_point_sample(on_x_axis(0, np.nan, 1, np.inf, 3), 5, start=0)
     assert picks.tolist() == [0, 4, 2, 1, 3]
 
 
@@ -78,7 +78,7 @@ def test_refuses_bad_arguments(arguments, message):
         ops.farthest_point_sample(on_x_axis(0, 1, 3), **arguments)
 
 
-@given(oracles.grid_clouds(), st.none() | st.integers(0, 3), st.integers(0, 99))
+@given(oracles.grid_clouds(((1, 2), (33, 3))), st.none() | st.integers(0, 3), st.integers(0, 99))
 def test_canonical_order_ignores_order_and_padding(path, cloud, seed, shuffle_seed):
     points, mask = cloud
     rng, count = np.random.default_rng(shuffle_seed), min(len(points), 5)
@@ -87,7 +87,7 @@ def test_canonical_order_ignores_order_and_padding(path, cloud, seed, shuffle_se
 
     def ordered(points, features, mask):
         with path():
-            order = ops.canonical_order(points, count, mask=mask, key=key, features=features)
+            order = quick.canonical_order(points, count, mask=mask, key=key, features=features)
         order = np.asarray(order)
         assert sorted(order) == list(range(len(points)))
         assert mask[order][: mask.sum()].all()
@@ -105,8 +105,8 @@ def test_canonical_order_ignores_order_and_padding(path, cloud, seed, shuffle_se
 def test_canonical_order_is_samples_then_falling_distance(path):
     points = random_clouds(200, 3)
     with path():
-        order = np.asarray(ops.canonical_order(points, 20))
-        np.testing.assert_array_equal(order[:20], ops.farthest_point_sample(points, 20))
+        order = np.asarray(quick.canonical_order(points, 20))
+        np.testing.assert_array_equal(order[:20], quick.farthest_point_sample(points, 20))
     gaps = np.linalg.norm(points[order[20:], None] - points[order[:20]], axis=-1).min(axis=1)
     assert (np.diff(gaps) <= 1e-6).all()
 
@@ -114,7 +114,7 @@ def test_canonical_order_is_samples_then_falling_distance(path):
 def test_canonical_order_with_a_key_varies_by_key_but_not_by_place_in_the_batch():
     batch = np.tile(random_clouds(50, 3), (3, 1, 1))
     orders = np.stack(
-        [ops.canonical_order(batch, 8, key=jax.random.key(seed)) for seed in range(6)]
+        [quick.canonical_order(batch, 8, key=jax.random.key(seed)) for seed in range(6)]
     )
     assert (orders == orders[:, :1]).all()
     assert len(set(orders[:, 0, 0])) > 2
