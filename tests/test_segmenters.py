@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -8,8 +9,25 @@ import pcnets
 from pcnets import config
 from pcnets.layers import PointHead
 from pcnets.models import KdHourglass, Segmenter
-from tests.helpers import assert_close, random_clouds, shaken, traced_step
-from tests.test_models import KEY, count_parameters, prepared
+from tests.helpers import assert_close, random_clouds, traced_step
+from tests.layers.modules import apply, random_variables
+from tests.test_models import count_parameters
+
+SHALLOW = Segmenter(KdHourglass((8,) * 4, 8), PointHead(4))
+
+
+@functools.cache
+def variables_for(model):
+    return random_variables(model, random_clouds(1, 16, 3))
+
+
+def part_logits(name, points, categories):
+    model = pcnets.create_model(f"shapenet_part_{name}")
+    return np.asarray(apply(model, variables_for(model), points, category=np.array(categories)))
+
+
+def embed(points, mask):
+    return jax.device_get(apply(SHALLOW, variables_for(SHALLOW), points, mask=mask, method="embed"))
 
 
 @pytest.mark.parametrize(
@@ -30,34 +48,37 @@ def test_kdnets_parameter_count_is_the_published_one_but_for_biases_that_cancel(
 
 @pytest.mark.parametrize("name", ["ssg", "msg", "kdnet"])
 def test_outputs_follow_their_points_whatever_the_order_and_padding(name):
-    _, variables, apply = prepared(f"shapenet_part_{name}")
     grid = np.array(list(itertools.product(range(10), range(10), range(6))), np.float32) / 16
     order = np.random.default_rng(0).permutation(630)
     clouds = np.pad(
         [random_clouds(600, 3) / 2, grid], [(0, 0), (0, 30), (0, 0)], constant_values=np.nan
     )
-    logits = apply(
-        variables, np.concatenate([clouds, clouds[:, order]]), category=np.array([3, 4, 3, 4])
-    )
+    logits = part_logits(name, np.concatenate([clouds, clouds[:, order]]), [3, 4, 3, 4])
     assert_close(logits[2:], logits[:2, order], 1e-4)
     assert not logits[:2, 600:].any() and np.ptp(logits[0, :600], axis=0).min() > 0
 
 
 def test_the_multi_scale_network_reads_the_category():
-    _, variables, apply = prepared("shapenet_part_msg")
-    logits = apply(variables, random_clouds(1, 5, 3).repeat(3, 0), category=np.array([0, 0, 1]))
+    logits = part_logits("msg", random_clouds(1, 630, 3).repeat(4, 0), [0, 0, 1, 1])
     assert_close(logits[0], logits[1], 1e-6)
     assert np.abs(logits[0] - logits[2]).max() > 1e-3
 
 
 @pytest.mark.parametrize("count", [5, 8, 11])
 def test_a_tree_of_depth_3_labels_every_point(count):
-    model, points = Segmenter(KdHourglass((8,) * 4, 8), PointHead(4)), random_clouds(1, count, 3)
-    variables = shaken(jax.jit(model.init)(KEY, points))
-    logits, reversed_logits = (jax.jit(model.apply)(variables, points[:, ::way]) for way in (1, -1))
-    assert logits.shape == (1, count, 4)
+    points, mask = random_clouds(1, 11, 3), np.arange(11)[None] < count
+    logits, reversed_logits = (embed(points[:, ::way], mask[:, ::way]).logits for way in (1, -1))
+    assert logits.shape == (1, 11, 4)
     assert_close(reversed_logits[:, ::-1], logits, 1e-6)
-    assert len(np.unique(logits[0], axis=0)) == min(count, 8)
+    assert len(np.unique(logits[mask], axis=0)) == min(count, 8)
+
+
+def test_embed_gives_each_real_point_a_unit_vector_and_the_usual_logits():
+    points, mask = random_clouds(1, 11, 3), np.arange(11)[None] < 7
+    descriptors, logits = embed(points, mask)
+    assert descriptors.shape == (1, 11, 128)
+    assert_close(np.linalg.norm(descriptors, axis=-1), mask.astype(np.float32), 1e-5)
+    assert_close(logits, apply(SHALLOW, variables_for(SHALLOW), points, mask=mask), 1e-6)
 
 
 @pytest.mark.slow

@@ -36,3 +36,15 @@ def apply(module, variables, *inputs, train=False, method=None, **options):
     """
     mutable = "batch_stats" if train else False
     return module.apply(variables, *inputs, train=train, method=method, mutable=mutable, **options)
+
+
+def assert_slope_matches(score, points):
+    """Checks the gradient of a scalar function against a finite difference along it."""
+    function = quick.jit(jax.value_and_grad(score))
+    gradient = np.asarray(function(points)[1])
+    length = np.linalg.norm(gradient)
+    assert length > 0
+    after, before = (
+        float(function(points + step * gradient / length)[0]) for step in (1e-3, -1e-3)
+    )
+    np.testing.assert_allclose((after - before) / 2e-3, length, rtol=0.05)

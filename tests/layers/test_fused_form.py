@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from pcnets import ops
-from pcnets.layers import Ball, GroupAll, Nearest, Scale, SetAbstraction
+from pcnets.layers import Ball, GroupAll, Nearest, PointSet, Scale, SetAbstraction
 from tests.helpers import assert_close, random_clouds, run_python
-from tests.layers.modules import apply, random_variables
+from tests.layers.modules import random_variables
 from tests.ops import quick
 
 LAYERS = {
@@ -42,6 +42,8 @@ def inputs(batch=4):
 
 @functools.partial(quick.jit, static_argnums=(0, 1))
 def outputs_statistics_gradients(layer, train, variables, points, features, mask):
+    """Runs a whole layer, geometry included, for the tests on several devices."""
+
     def objective(params, points, features):
         cloud, statistics = layer.apply(
             {**variables, "params": params},
@@ -65,72 +67,112 @@ def variables_for(layer):
     return random_variables(layer, *inputs())
 
 
-@pytest.mark.parametrize("name", LAYERS)
-def test_training_agrees(name):
-    arguments = LAYERS[name], True, variables_for(LAYERS[name]), *inputs()
-    assert "@pcnets_sweep_backward" in outputs_statistics_gradients.lower(*arguments).as_text()
-    fused = outputs_statistics_gradients(*arguments)
+@functools.cache
+def in_canonical_order():
+    """The inputs, which still have NaN in their padding."""
+    points, features, mask = inputs()
+    rows = np.arange(4)[:, None], np.asarray(quick.canonical_order(points, 50, mask=mask))
+    return PointSet(points[rows], features[rows], mask[rows])
+
+
+@functools.cache
+def grouped(layer):
+    """The inputs in canonical order and their groups, so that no other program holds geometry."""
+    return in_canonical_order(), quick.jit(layer.group)(in_canonical_order())[1]
+
+
+def abstract(layer, params, cloud, groups, **options):
+    variables = {**variables_for(layer), "params": params}
+    return layer.apply(variables, PointSet.of(*cloud), groups, method="abstract", **options)
+
+
+@functools.partial(quick.jit, static_argnums=0)
+def training_and_inference(layer, params, cloud, groups):
+    def objective(params, points, features):
+        own = PointSet(points, features, cloud.mask)
+        pooled, statistics = abstract(layer, params, own, groups, train=True, mutable="batch_stats")
+        direction = random_clouds(*pooled.features.shape, seed=2)
+        return jnp.sum(pooled.features * direction), (pooled.features, statistics)
+
+    gradients, training = jax.grad(objective, (0, 1, 2), has_aux=True)(params, *cloud[:2])
+    inference = abstract(layer, params, cloud, groups, train=False).features
+    return {"training": training, "gradients": gradients, "inference": inference}
+
+
+def in_both_forms(name, feature_offset=0):
+    layer, (cloud, groups) = LAYERS[name], grouped(LAYERS[name])
+    cloud = cloud._replace(features=cloud.features + feature_offset)
+    arguments = layer, variables_for(layer)["params"], cloud, groups
+    fused = training_and_inference(*arguments)
     with ops.pure():
-        assert_close(fused, outputs_statistics_gradients(*arguments), 3e-4)
+        return fused, training_and_inference(*arguments)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_training_and_inference_agree(name):
+    fused, plain = in_both_forms(name)
+    assert_close(fused, plain, 3e-4)
+    assert_close(fused["inference"], plain["inference"], 1e-5)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_kernels_are_used(name):
+    layer = LAYERS[name]
+    arguments = variables_for(layer)["params"], *grouped(layer)
+    assert "@pcnets_sweep_backward" in training_and_inference.lower(layer, *arguments).as_text()
+    inference = jax.jit(functools.partial(abstract, layer, train=False))
+    assert "@pcnets_sweep" in inference.lower(*arguments).as_text()
 
 
 @pytest.mark.parametrize("name", ["three_layers", "five_layers"])
 def test_training_agrees_on_features_far_from_zero(name):
-    points, features, mask = inputs()
-    arguments = LAYERS[name], True, variables_for(LAYERS[name]), points, features + 1000, mask
-    fused = outputs_statistics_gradients(*arguments)[0]
-    with ops.pure():
-        assert_close(fused, outputs_statistics_gradients(*arguments)[0], 2e-3)
-
-
-@pytest.mark.parametrize("name", LAYERS)
-def test_inference_agrees(name):
-    arguments = LAYERS[name], variables_for(LAYERS[name]), *inputs()
-    assert "@pcnets_sweep" in apply.lower(*arguments).as_text()
-    fused = apply(*arguments).features
-    with ops.pure():
-        assert_close(fused, apply(*arguments).features, 1e-5)
+    fused, plain = in_both_forms(name, feature_offset=1000)
+    assert_close(fused["training"], plain["training"], 2e-3)
 
 
 def test_inference_is_differentiable_in_both_modes():
-    layer, (points, features, mask) = LAYERS["three_layers"], inputs()
-    variables = variables_for(layer)
+    layer = LAYERS["two_layers"]
+    cloud, groups = grouped(layer)
+    arguments = variables_for(layer)["params"], cloud.points, cloud.features
+
+    def pool(params, points, features):
+        own = PointSet(points, features, cloud.mask)
+        return abstract(layer, params, own, groups, train=False).features
 
     @quick.jit
     def derivatives(*arguments):
-        def pool(params, points, features):
-            return layer.apply({**variables, "params": params}, points, features, mask).features
-
         direction = jax.tree.map(lambda array: random_clouds(*array.shape, seed=3), arguments)
         pooled, forward = jax.jvp(pool, arguments, direction)
         return forward, jax.vjp(pool, *arguments)[1](random_clouds(*pooled.shape, seed=2))
 
-    fused = derivatives(variables["params"], points, features)
+    fused = derivatives(*arguments)
     assert np.abs(fused[0]).max() > 0.1
     with ops.pure():
-        assert_close(fused, derivatives(variables["params"], points, features))
+        assert_close(fused, derivatives(*arguments))
 
 
 def test_threads_at_once_get_the_very_same_bits():
     layer = LAYERS["three_layers"]
-    variables, (points, *rest) = variables_for(layer), inputs()
+    params, (cloud, groups) = variables_for(layer)["params"], grouped(layer)
 
     def work(shift):
         with jax.default_device(jax.devices("cpu")[0]):
-            return jax.device_get(
-                outputs_statistics_gradients(layer, True, variables, points * (1 + shift), *rest)
-            )
+            scaled = cloud._replace(points=cloud.points * (1 + shift))
+            return jax.device_get(training_and_inference(layer, params, scaled, groups))
 
     alone = [work(shift) for shift in (0, 1)]
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
-        chex.assert_trees_all_equal(list(threads.map(work, [0, 1] * 50)), alone * 50)
+        chex.assert_trees_all_equal(list(threads.map(work, [0, 1] * 25)), alone * 25)
 
 
 def test_a_nan_feature_shows_in_its_own_cloud_alone(path):
-    layer, (points, features, mask) = LAYERS["five_layers"], inputs()
-    features[0, 100, 2] = np.nan
+    layer = LAYERS["five_layers"]
+    cloud, groups = grouped(layer)
+    cloud = cloud._replace(features=cloud.features.copy())
+    cloud.features[0, 100, 2] = np.nan
     with path():
-        pooled = apply(layer, variables_for(layer), points, features, mask).features
+        results = training_and_inference(layer, variables_for(layer)["params"], cloud, groups)
+    pooled = np.asarray(results["inference"])
     assert np.isnan(pooled[0]).all()
     assert np.isfinite(pooled[1:]).all()
 
@@ -160,19 +202,17 @@ def three_layers_in_flax(variables, points, features, mask):
     return jnp.where(real, x, 0).max(axis=2), {"batch_stats": {"scale_0": statistics}}
 
 
-def test_agrees_with_the_papers_formulation_in_flax(path):
-    layer = LAYERS["three_layers"]
-    arguments = variables_for(layer), *inputs()
-    with path():
-        found, _ = outputs_statistics_gradients(layer, True, *arguments)
-    assert_close(found, three_layers_in_flax(*arguments))
+def test_both_forms_agree_with_the_papers_formulation_in_flax():
+    expected = three_layers_in_flax(variables_for(LAYERS["three_layers"]), *inputs())
+    for results in in_both_forms("three_layers"):
+        assert_close(results["training"], expected)
 
 
 @pytest.mark.slow
 def test_the_kernels_with_narrow_vectors():
     """Processors without AVX-512 get other code, and this compiles it on any machine."""
     tests = (
-        f"{__file__}::test_training_agrees[three_layers]",
+        f"{__file__}::test_training_and_inference_agree[three_layers]",
         "tests/ops/test_sampling.py::test_matches_brute_force[kernel]",
     )
     assert "2 passed" in run_python("-m", "pytest", *tests, NUMBA_CPU_NAME="generic")

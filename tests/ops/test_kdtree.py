@@ -64,7 +64,7 @@ def test_coincident_points(path, points):
 
 
 def test_both_forms_draw_the_same_tree():
-    points = random_clouds(12, 64, 3)
+    points = random_clouds(48, 16, 3)
     with ops.pure():
         expected = ops.build_kdtree(points, key=KEY)
     chex.assert_trees_all_equal(ops.build_kdtree(points, key=KEY), expected)

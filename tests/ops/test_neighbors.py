@@ -63,8 +63,8 @@ def test_nearest_neighbors_match_brute_force(path, cloud, k):
 def test_a_cloud_too_large_for_one_table_of_distances(path):
     points = np.random.default_rng(0).integers(0, 200, (20_000, 3)).astype(np.float32)
     with path():
-        nearest, _ = ops.nearest_neighbors(points, points[:500], k=4)
-        indices, valid = ops.ball_query(points, points[:500], radius=9, k=64)
+        nearest, _ = quick.nearest_neighbors(points, points[:500], k=4)
+        indices, valid = quick.ball_query(points, points[:500], radius=9, k=64)
     table = sum(np.square(axis[:500, None] - axis) for axis in points.T).astype(np.int64)
     then_by_index = table * len(points) + np.arange(len(points))
     expected = np.sort(np.partition(then_by_index, 3)[:, :4]) % len(points)

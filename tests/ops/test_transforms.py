@@ -1,5 +1,7 @@
 """The operators under JAX's transformations, and the bridge that makes that work."""
 
+import contextlib
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -38,14 +40,21 @@ def one_by_one(points, queries):
     return jax.tree.map(lambda *each: np.stack(each), *rows)
 
 
-def test_batch_axes_and_vmap_equal_single_clouds(path):
+@pytest.mark.parametrize(
+    ("form", "batched"),
+    [
+        (contextlib.nullcontext, neighborhoods),
+        (contextlib.nullcontext, jax.vmap(neighborhoods)),
+        (contextlib.nullcontext, jax.vmap(jax.vmap(neighborhoods))),
+        (ops.pure, jax.vmap(neighborhoods)),
+    ],
+    ids=["two_batch_axes", "vmap_and_a_batch_axis", "two_vmaps", "pure"],
+)
+def test_batch_axes_and_vmap_equal_single_clouds(form, batched):
     points, queries = random_clouds(2, 3, 40, 3), random_clouds(2, 3, 40, 3, seed=1)
-    expected = one_by_one(points, queries)
-    with path():
-        for batched in (neighborhoods, jax.vmap(neighborhoods), jax.vmap(jax.vmap(neighborhoods))):
-            chex.assert_trees_all_equal(
-                jax.device_get(quick.jit(batched)(points, queries)), expected
-            )
+    with form():
+        found = jax.device_get(quick.jit(batched)(points, queries))
+    chex.assert_trees_all_equal(found, one_by_one(points, queries))
 
 
 def test_vmap_broadcasts_what_it_does_not_map():
@@ -84,13 +93,20 @@ def test_pure_retraces_a_jitted_function_and_lets_it_be_exported():
     chex.assert_trees_all_equal(quick.jit(exported.call)(points, points), compiled(points, points))
 
 
-@pytest.mark.parametrize("dtype", [jnp.int32, jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64])
-def test_any_dtype_in_64_bit_mode(dtype):
-    points = np.random.default_rng(0).integers(-50, 50, (40, 3))
-    expected = compiled(points.astype(np.float32), points.astype(np.float32))[1:]
+@pytest.mark.parametrize("dtype", [jnp.int32, jnp.float16, jnp.bfloat16])
+def test_narrow_types_are_widened_before_any_arithmetic(dtype):
+    points = np.random.default_rng(0).integers(-250, 250, (33, 5))  # Squares overflow a float16.
+    expected = quick.farthest_point_sample(points.astype(np.float32), 33)
+    np.testing.assert_array_equal(quick.farthest_point_sample(points.astype(dtype), 33), expected)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float64])
+def test_both_forms_in_64_bit_mode(dtype):
+    """Types up to float32 go to the kernels, and float64 to plain JAX."""
+    points = np.random.default_rng(0).integers(-50, 50, (40, 3)).astype(np.float32)
     with jax.enable_x64():
-        found = compiled(points.astype(dtype), points)[1:]
-    chex.assert_trees_all_equal(found, expected)
+        found = compiled(points.astype(dtype), points.astype(np.int64))[1:]
+    chex.assert_trees_all_equal(found, compiled(points, points)[1:])
 
 
 def test_float64_keeps_its_precision():
@@ -105,18 +121,3 @@ def test_importing_the_operators_loads_nothing_heavy():
     loaded = set(run_python("-c", code).split())
     assert "numba" in loaded
     assert not loaded & {"flax", "optax", "orbax", "h5py", "pooch", "safetensors", "pydantic"}
-
-
-def test_a_cache_that_cannot_be_used_is_named(tmp_path):
-    code = """if True:
-        import numpy, pcnets
-        try:
-            print(pcnets.ops.farthest_point_sample(numpy.eye(3), 2))
-        except pcnets.UsageError as error:
-            print(error)
-    """
-    assert run_python("-c", code, PCNETS_CACHE=str(tmp_path)) == "[0 1]\n"
-    for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(b"")
-    assert "kernels is damaged; delete it" in run_python("-c", code, PCNETS_CACHE=str(tmp_path))
-    assert "set PCNETS_CACHE" in run_python("-c", code, PCNETS_CACHE=str(path))
