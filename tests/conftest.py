@@ -2,10 +2,12 @@ import contextlib
 import os
 from pathlib import Path
 
+import filelock
 import hypothesis
 import jax
 import pytest
 
+import pcnets
 from pcnets import ops, parallel
 
 # On a GPU: leave memory for the processes that tests start, and compare without TF32.
@@ -13,6 +15,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The precision also changes a CPU's rounding, so the processes that tests start must share it.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 jax.config.update("jax_default_matmul_precision", "highest")
+# Most tests spend their time compiling. This halves it, and `XLA_FLAGS= pytest` goes without.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 hypothesis.settings.register_profile(
     "seeded", deadline=None, derandomize=True, database=None, max_examples=40
@@ -27,6 +31,7 @@ def private_cache(tmp_path_factory):
     root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["PCNETS_CACHE"] = os.environ.setdefault("PCNETS_TEST_CACHE", str(root / "cache"))
     jax.config.update("jax_compilation_cache_dir", f"{os.environ['PCNETS_CACHE']}/xla")
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -38,6 +43,24 @@ def room_for_programs():
 def path(request):
     """A context manager for each of an operator's two forms."""
     return ops.pure if request.param == "pure" else contextlib.nullcontext
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Trains in a folder that the workers share, so that only the first of them does the work."""
+
+    def train(name, fill, experiment="shapes", **options):
+        base = tmp_path_factory.getbasetemp()
+        folder = Path(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base, name)
+        with filelock.FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                (folder / "data").mkdir(parents=True)
+                fill(folder / "data")
+            return pcnets.train(
+                experiment, data_dir=folder / "data", workdir=folder / "run", **options
+            )
+
+    return train
 
 
 @pytest.fixture

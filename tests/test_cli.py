@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 
 import pytest
@@ -6,6 +7,7 @@ from pcnets import cli, config
 from tests.helpers import run_python
 
 
+@pytest.mark.slow
 def test_the_default_experiment_learns_and_evaluation_repeats_in_another_process(tmp_path, capsys):
     results = json.loads(run_python("launch.py", f"--workdir={tmp_path}", "--json"))
     assert results["accuracy"] > 0.9 and results["count"] == 400
@@ -28,6 +30,11 @@ def test_list_and_help(capsys):
     assert cli.main(["--help"]) == 0
     text = capsys.readouterr().out
     assert "--experiment" in text and "--votes" in text and "logtostderr" not in text
+
+
+def test_the_version_is_that_of_the_package(capsys):
+    assert cli.main(["--version"]) == 0
+    assert capsys.readouterr().out == f"pcnets {importlib.metadata.version('pcnets')}\n"
 
 
 @pytest.mark.parametrize(

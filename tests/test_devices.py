@@ -17,22 +17,29 @@ def test_on_four_cpu_devices():
     assert " passed" in run_python("-m", "pytest", "-x", "tests/four_devices.py", **environment)
 
 
-@pytest.mark.parametrize("name", config.shipped())
-def test_every_training_step_lowers_for_accelerators_without_cpu_kernels(name):
-    experiment = config.load_experiment(name, SCANS if name == "custom_segmentation" else {})
-    traced = traced_step(experiment, 2, 5)
+def in_ci(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "shapes",
+        "mnist_kdnet",
+        "custom_segmentation",
+        *in_ci("modelnet40_pointnet", "modelnet40_msg_dilated", "modelnet40_mrg"),
+        *in_ci("shapenet_part_msg", "shapenet_part_kdnet", "shrec16_retrieval_rotated"),
+    ],
+)
+def test_each_architecture_lowers_for_accelerators_with_bfloat16_in_its_products_alone(name):
+    settings = {"train.precision": "bfloat16"} | (SCANS if name == "custom_segmentation" else {})
+    traced = traced_step(config.load_experiment(name, settings), 2, 5)
     for platform in ("cuda", "tpu"):
-        program = traced.lower(lowering_platforms=(platform,)).as_text()
-        assert "dot_general" in program
+        lowered = traced.lower(lowering_platforms=(platform,))
+        program = lowered.as_text()
         assert "@pcnets_" not in program and "callback" not in program
-
-
-@pytest.mark.parametrize("name", ["shapes", "modelnet40_kdnet", "shapenet_part_ssg"])
-def test_bfloat16_reaches_the_products_and_neither_the_geometry_nor_the_state(name):
-    experiment = config.load_experiment(name, {"train.precision": "bfloat16"})
-    lowered = traced_step(experiment, 2, 5).lower(lowering_platforms=("cuda",))
-    assert re.search(r"dot_general.*bf16>", lowered.as_text())
-    assert not re.search(r"(sort|while|top_k|rsqrt).*bf16>", lowered.as_text())
+        assert re.search(r"dot_general.*bf16>", program)
+        assert not re.search(r"(sort|while|top_k|rsqrt).*bf16>", program)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(lowered.out_info)} == {"float32", "int32"}
 
 
@@ -51,13 +58,11 @@ def test_bfloat16_learns_as_float32_does(tmp_path):
     assert rough != exact and rough == pytest.approx(exact, rel=0.1)
 
 
+@pytest.mark.slow
 def test_preparing_many_steps_at_once_changes_nothing(tmp_path, monkeypatch):
     def losses(steps):
         monkeypatch.setattr(loop, "steps_at_once", lambda *_: steps)
-        settings = TINY | {"train.epochs": 2}
-        run = pcnets.train(
-            data_dir=tmp_path / "data", workdir=tmp_path / str(steps), settings=settings
-        )
+        run = pcnets.train(data_dir=tmp_path / "data", workdir=tmp_path / str(steps), settings=TINY)
         return [line["train_loss"] for line in run.history]
 
     class_folders(tmp_path / "data")

@@ -9,10 +9,9 @@ import pytest
 
 import pcnets
 from pcnets import cli, config, studies, training
+from pcnets.data import DATASETS
 from tests import miniatures, surveys
 from tests.helpers import ROOT, random_clouds
-
-pytestmark = pytest.mark.slow
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,6 +23,8 @@ def in_miniature(tmp_path, monkeypatch):
 
     def brief(experiment, *, data_dir=None, settings=None, **options):
         data = config.load_experiment(experiment, settings).data
+        if data.name not in DATASETS:  # A loader of the user's own.
+            return train(experiment, settings=settings, **options)
         folder = tmp_path / "miniatures" / data.name
         if not folder.exists():
             miniatures.write(data.name, folder)
@@ -35,13 +36,23 @@ def in_miniature(tmp_path, monkeypatch):
     monkeypatch.setattr(training, "train", brief)
 
 
-@pytest.mark.parametrize("name", config.shipped())
+IN_CI = {"custom_regression", "mnist_kdnet", "shapenet_part_lite", "shrec16_retrieval"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name in IN_CI else pytest.mark.release)
+        for name in config.shipped()
+    ],
+)
 def test_every_experiment_takes_a_step(in_miniature, name):
     run = pcnets.train(name)
     assert math.isfinite(run.history[0]["train_loss"])
     assert -math.inf < run.results[config.load_experiment(name).task.headline] <= 1
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(("name", "rows"), [("density", [4, 4]), ("kdnet", [1, 3, 3, 3])])
 def test_every_study_gives_its_tables_and_a_picture(in_miniature, tmp_path, name, rows):
     tables = studies.run(name)
@@ -72,6 +83,7 @@ def commands_in(text):
                 yield shlex.split(found[1], comments=True)
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(commands_in(page.read_text()))], ids=lambda p: p.stem
 )
@@ -85,9 +97,9 @@ def test_the_documented_commands_run(in_miniature, tmp_path, page, capsys):
         miniatures.write(dataset, tmp_path / folder)
     miniatures.write("scans", tmp_path / "scans")
     commands = list(commands_in(text))
-    for content, name in re.findall(r"```toml\n(# (\S+\.toml).*?)```", text, re.DOTALL):
+    for content, name in re.findall(r"```(?:toml|py)\n(# (\w+\.\w+).*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(content)
-        commands.append([f"--experiment={name}"])
+        commands += [[f"--experiment={name}"]] * name.endswith(".toml")
     for arguments in commands:
         for run in re.findall(r"--(?:model|init_from)=runs/(\w+)", " ".join(arguments)):
             if not (tmp_path / "runs" / run).exists():

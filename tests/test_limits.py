@@ -10,7 +10,7 @@ import pytest
 import pcnets
 from pcnets import UsageError
 from pcnets._base import limits
-from tests.helpers import ROOT, TINY, class_folders
+from tests.helpers import ROOT, TINY, Pooled, class_folders
 from tests.io.test_formats import PCD, PLY, written
 
 TOO_MANY = limits.POINTS.most + 1
@@ -80,8 +80,9 @@ def test_a_network_reads_a_bounded_number_of_points():
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses by itself")
 def test_a_step_that_cannot_fit_names_the_setting_and_leaves_the_folder_free(tmp_path, monkeypatch):
     options = {"data_dir": class_folders(tmp_path / "data"), "workdir": tmp_path / "run"}
+    options |= {"model": Pooled(3), "epochs": 1}
     with monkeypatch.context() as patch:
-        patch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 10**5}))
+        patch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 10**3}))
         with pytest.raises(UsageError, match=r"out of memory \(a step needs.*--batch_size"):
             pcnets.train(**options, settings=TINY)
     assert pcnets.train(**options, settings=TINY, seed=1).results["count"] == 9

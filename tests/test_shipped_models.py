@@ -44,7 +44,7 @@ def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(nam
     assert [name, f"{score}%"] in [line.split()[:2] for line in capsys.readouterr().out.split("\n")]
 
 
-@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("name", MODELS)
 def test_evaluation_reproduces_the_recorded_scores(name, real_data):
     predictor = pcnets.load(name)
@@ -72,6 +72,7 @@ def test_a_name_is_never_mistaken_for_a_run_or_a_run_for_it(tmp_path, monkeypatc
     assert pcnets.load("./modelnet40_lite").experiment.name == "shapenet_part_lite"
 
 
+@pytest.mark.slow
 def test_fine_tuning_from_a_name_and_packing_the_result(tmp_path):
     run = pcnets.train(
         "custom_classification",

@@ -33,6 +33,15 @@ def test_a_survey_is_learnt_and_reported_by_its_own_ids(segmenter):
     )
 
 
+def test_each_point_gets_a_descriptor_that_tells_its_class(segmenter):
+    cloud = Cloud(np.vstack([SURVEY.points, [np.nan] * 3]), {"intensity": np.zeros(3601)})
+    descriptors = pcnets.load(segmenter).embed(cloud)
+    assert len(descriptors) == 3601 and not descriptors[-1].any()
+    np.testing.assert_allclose(np.linalg.norm(descriptors[:-1], axis=1), 1, atol=1e-5)
+    similarity = descriptors[:-1:2] @ descriptors[1:-1:2].T
+    assert np.mean(SURVEY.labels[1::2][similarity.argmax(axis=1)] == SURVEY.labels[::2]) > 0.85
+
+
 def test_prediction_gives_the_metrics_of_evaluation(segmenter):
     (name,) = json.loads((segmenter.workdir / "split.json").read_text())["test"]
     result = pcnets.load(segmenter).predict(segmenter.workdir.parent / "data" / name)

@@ -22,3 +22,9 @@ def train(data_dir):
 @pytest.fixture(scope="session")
 def finished(train, tmp_path_factory):
     return train(tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture(autouse=True)
+def without_reports(monkeypatch):
+    """Drawing a report takes longer than these runs do. The tests of inference check it."""
+    monkeypatch.setattr("pcnets.training.run.report", lambda *_: b"")

@@ -33,7 +33,7 @@ def unfinished(finished, folder):
     return shutil.copytree(finished.workdir, folder, ignore=left_out)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_signals_at_random_moments(train, finished, tmp_path):
     folder, epochs, rng = tmp_path / "run", 6 * (KILLS + 3), np.random.default_rng(0)
     metrics = folder / "metrics.jsonl"
@@ -63,6 +63,7 @@ def test_signals_at_random_moments(train, finished, tmp_path):
     assert not list(folder.glob(".*.partial"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(train, finished, tmp_path):
     folder = unfinished(finished, tmp_path / "run")
     done = subprocess.run(

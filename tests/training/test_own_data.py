@@ -80,7 +80,7 @@ def test_classes_that_differ_only_in_size(tmp_path, keep_size):
     assert (run.results["accuracy"] > 0.95) if keep_size else (run.results["accuracy"] < 0.7)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_only_orientation_any_holds_up_on_rotated_shapes(tmp_path):
     def loss(orientation):
         settings = {

@@ -13,7 +13,7 @@ from orbax.checkpoint import v1 as ocp
 import pcnets
 from pcnets import UsageError, config
 from pcnets.inference import Predictor, model_file
-from tests.helpers import class_folders
+from tests.helpers import Pooled, class_folders
 
 
 def contents(folder):
@@ -86,7 +86,7 @@ def test_one_class_is_refused(train, tmp_path):
 
 def test_divergence_stops_and_leaves_the_folder_free(train, finished, tmp_path):
     with pytest.raises(UsageError, match=r"not finite at step \d.*learning_rate"):
-        train(tmp_path, {"train.learning_rate": 1e30})
+        train(tmp_path, {"train.learning_rate": 1e30}, model=Pooled(3))
     assert not list((tmp_path / "checkpoints").iterdir())
     assert train(tmp_path).results["count"] == 9
 
@@ -97,7 +97,7 @@ def test_validation_chooses_the_epoch_and_the_test_split_is_scored_once(
     validation_scores, test_scores, epochs = [0.6, 0.8, 0.7], [0.9, 0.5, 0.7], []
 
     def score(predictor, shapes):
-        weights = np.array(predictor.variables["params"]["head"]["logits"]["kernel"]).tobytes()
+        weights = np.array(predictor.variables["params"]["Dense_1"]["kernel"]).tobytes()
         if len(shapes) == 9:
             accuracy = test_scores[epochs.index(weights)]
         else:
@@ -107,7 +107,7 @@ def test_validation_chooses_the_epoch_and_the_test_split_is_scored_once(
 
     assess = Predictor.assess
     monkeypatch.setattr(Predictor, "assess", score)
-    run = train(tmp_path, {"data.validation": 0.3}, epochs=3)
+    run = train(tmp_path, {"data.validation": 0.3}, epochs=3, model=Pooled(3))
     assert [line["val_accuracy"] for line in run.history] == validation_scores
     assert run.results == {"accuracy": 0.5}
 
@@ -134,8 +134,10 @@ def test_three_right_and_one_wrong_are_three_quarters(finished, data_dir, tmp_pa
 
 def test_init_from_keeps_all_but_the_last_layer_for_new_classes(train, finished, tmp_path):
     other = class_folders(tmp_path / "data", classes=("a", "b", "c"))
-    run = train(
-        tmp_path / "run", {"train.learning_rate": 1e-12}, data_dir=other, init_from=finished, seed=1
+    settings = {"train.learning_rate": 1e-12, "train.freeze": ["encoder"]}
+    run = train(tmp_path / "run", settings, data_dir=other, init_from=finished, seed=1)
+    chex.assert_trees_all_equal(
+        *(pcnets.load(each).variables["batch_stats"]["encoder"] for each in (finished, run))
     )
     old, new = (pcnets.load(each).variables["params"] for each in (finished, run))
     assert (
@@ -187,18 +189,12 @@ def test_training_with_normals(train, tmp_path):
     for path in class_folders(tmp_path / "data").rglob("*.npy"):
         points = np.load(path)
         np.save(path, np.hstack([points, points / np.linalg.norm(points, axis=1, keepdims=True)]))
-    run = train(tmp_path / "run", {"data.normals": True}, data_dir=tmp_path / "data", epochs=1)
-    assert (
-        len(
-            pcnets.load(run).variables["params"]["encoder"]["levels_0"]["scale_0"]["layer_0"][
-                "kernel"
-            ]
-        )
-        == 6
-    )
+    options = {"data_dir": tmp_path / "data", "epochs": 1, "model": Pooled(3)}
+    run = train(tmp_path / "run", {"data.normals": True}, **options)
+    assert len(pcnets.load(run).variables["params"]["Dense_0"]["kernel"]) == 6
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_input_dropout_keeps_accuracy_on_sparse_clouds(tmp_path):
     settings = {"augment.input_dropout": 0.875, "train.epochs": 30}
     run = pcnets.train("shapes", workdir=tmp_path, settings=settings)
