@@ -2,25 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 
-def any_byte_order[**Arguments, Result](
-    function: Callable[Arguments, Result],
-) -> Callable[Arguments, Result]:
+def any_byte_order[Function: Callable[..., Any]](function: Function) -> Function:
     """Converts a function's NumPy arguments to the machine's byte order. It goes above `jax.jit`.
 
-    JAX refuses the other order when it traces a call, but a call that is already compiled reads
-    the bytes as if they were native, and gives wrong results without an error.
+    JAX itself refuses arrays of the other order with a `TypeError`.
     """
 
     @functools.wraps(function)
-    def call(*arguments: Any, **options: Any) -> Result:
-        return function(*map(_native, arguments), **{k: _native(v) for k, v in options.items()})
+    def call(*arguments: Any, **options: Any) -> Any:
+        options = {name: _native(value) for name, value in options.items()}
+        return function(*map(_native, arguments), **options)
 
-    return call
+    return cast(Function, call)
 
 
 def _native(value: Any) -> Any:

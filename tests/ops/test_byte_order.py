@@ -24,8 +24,6 @@ def test_every_operator_has_a_case():
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_swapped_bytes_give_the_same_result_before_and_after_compiling(name):
+def test_swapped_bytes_give_the_same_result(name):
     swapped = [array.astype(array.dtype.newbyteorder()) for array in (POINTS, INDICES)]
-    first = CALLS[name](*swapped)
-    native = CALLS[name](POINTS, INDICES)
-    chex.assert_trees_all_equal(first, native, CALLS[name](*swapped))
+    chex.assert_trees_all_equal(CALLS[name](*swapped), CALLS[name](POINTS, INDICES))

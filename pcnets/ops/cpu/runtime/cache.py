@@ -86,6 +86,8 @@ class _Cache(caching.FunctionCache):
 
 
 class _Callback(CFunc):
+    _pyfunc: Any  # Set by the base class.
+
     @override
     def enable_caching(self) -> None:
         self._cache = _Cache(self._pyfunc)
