@@ -104,8 +104,8 @@ def _pool(
     # The last norm and ReLU keep or reverse the order, so only each group's extreme needs them.
     statistics = layers[-1].statistics or batch_statistics(products, weights)
     gain, shift = layers[-1].affine(statistics)
-    rising = jnp.where(layers[-1].scale < 0, -products, products)
-    argmax = jnp.where(weights[..., None] > 0, rising, -jnp.inf).argmax(axis=2, keepdims=True)
+    signed = jnp.where(layers[-1].scale < 0, -products, products)
+    argmax = jnp.where(weights[..., None] > 0, signed, -jnp.inf).argmax(axis=2, keepdims=True)
     pooled = jax.nn.relu(_slots(products, argmax) * gain + shift)
     return jnp.where((weights > 0).any(axis=2, keepdims=True), pooled, 0), [*used, statistics]
 
