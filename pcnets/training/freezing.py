@@ -55,7 +55,7 @@ class Frozen:
     def _intercept(self, method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         module, name = context.module, context.method_name
         if isinstance(module, DenseNorm | nn.BatchNorm) and self._matches((*module.path, "mean")):
-            if name == "track":
+            if name == "update_statistics":
                 return None
             if name == "arrays":
                 return method(train=False)
