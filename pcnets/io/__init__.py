@@ -1,4 +1,4 @@
-"""One cloud or mesh to and from a file."""
+"""Reads and writes point clouds and meshes."""
 
 from pcnets.io import names
 from pcnets.io.cloud import Cloud, Columns

@@ -7,18 +7,28 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Float, Int
 
-from pcnets.io import files, formats, names
+from pcnets._base.progress import log
+from pcnets.io import files, names
 from pcnets.io.cloud import Cloud, Columns
-from pcnets.io.formats import table
-
-_KEEP_THEIR_FORMAT = {".ply", ".pcd", ".las", ".laz", ".npy", ".npz"}
+from pcnets.io.formats import FORMATS, e57, format_of
+from pcnets.io.original import Original
 
 
 def labelled_name(name: Path, *, as_ply: bool) -> Path:
-    """Returns the name of a file's labelled copy: its own, or a PLY's if it cannot hold labels."""
+    """Returns the name of a file's labelled copy.
+
+    Args:
+        name: The file's own name.
+        as_ply: Asks for a PLY whatever the file's format.
+
+    Returns:
+        The same name if its format can hold labels. Otherwise it ends in `.laz` for an E57 file,
+        and in `.ply` for any other.
+    """
     suffix = name.suffix.lower()
-    keeps_format = suffix in _KEEP_THEIR_FORMAT or formats.is_table(name)
-    return name if suffix == ".ply" or (keeps_format and not as_ply) else name.with_suffix(".ply")
+    if suffix == ".ply" or (not as_ply and suffix in FORMATS and FORMATS[suffix].append):
+        return name
+    return name.with_suffix(".laz" if suffix == ".e57" and not as_ply else ".ply")
 
 
 def write_labelled(
@@ -34,22 +44,35 @@ def write_labelled(
 ) -> None:
     """Writes the labelled copy of `source`, in the format of `labelled_name`.
 
+    In the same format, the copy is the original with further fields. In another format, whatever
+    has to be left out is logged.
+
     Args:
         file: Where to write.
         source: The user's file.
-        cloud: What was read from it.
+        cloud: What `read` returned for it.
         labels: One id for each point.
         confidence: The probability of each label.
         colors: Returns the labels' colors from 0 to 1, for a PLY that is colored by label.
         as_ply: Writes such a PLY whatever the source's format.
         columns: The names that `source` was read with.
+
+    Raises:
+        UsageError: If the format cannot hold the labels without changing another value.
     """
     target = labelled_name(source, as_ply=as_ply)
-    is_las = target.suffix.lower() in (".las", ".laz")
-    new = {"classification" if is_las else "label": labels, "confidence": confidence}
-    if formats.is_table(target):
-        table.append_columns(source, file, new, columns)
-        return
-    if target.suffix.lower() == ".ply" and (as_ply or source.suffix.lower() != ".ply"):
+    suffix, chosen = target.suffix.lower(), format_of(target)
+    new = {
+        "classification" if suffix in (".las", ".laz") else "label": labels.astype(np.int64),
+        "confidence": confidence.astype(np.float32),
+    }
+    if suffix == ".ply" and (as_ply or target != source):
         new |= dict(zip(names.COLORS[0], np.round(colors() * 255).astype(np.uint8).T, strict=True))
-    files.write_to(file, target, cloud.with_fields(new))
+    if target == source and chosen.append:
+        chosen.append(file, Original(source, cloud, columns), new)
+        return
+    cloud = cloud.with_fields(new)
+    if lost := files.write_to(file, chosen, e57.for_las(cloud) if suffix == ".laz" else cloud):
+        log.warning(
+            f"The labelled copy of {source} is {suffix[1:].upper()}, without its {', '.join(lost)}."
+        )

@@ -38,12 +38,12 @@ UNIT = re.compile(r"\s*(\([^)]*\)|\[[^]]*\])")
 
 
 def plain(name: str) -> str:
-    """A name without its case, unit and punctuation, or CloudCompare's prefix."""
+    """Returns a name without its case, unit, punctuation and CloudCompare's `scalar_` prefix."""
     return re.sub(r"[\W_]", "", UNIT.sub("", name).lower().removeprefix("scalar_"))
 
 
 def find(names: Iterable[str], spellings: Sequence[Sequence[str]]) -> list[str] | None:
-    """The names of a group of columns, if all of them are there."""
+    """Returns the names that match the first complete spelling of a group of columns, or None."""
     by_plain_name: dict[str, list[str]] = {}
     for name in names:
         by_plain_name.setdefault(plain(name), []).append(name)
@@ -61,15 +61,24 @@ def find(names: Iterable[str], spellings: Sequence[Sequence[str]]) -> list[str] 
 
 
 def is_known(name: str) -> bool:
-    """Whether a column is one of those above."""
+    """Returns whether a column is a coordinate, a normal, a color, an intensity or a label."""
     groups = COORDINATES, NORMALS, COLORS, INTENSITY, [LABELS]
     return any(plain(name) in spelling for group in groups for spelling in group)
 
 
 def unused(name: str, taken: Iterable[str]) -> str:
-    """`name`, with a number after it if need be."""
+    """Returns `name`, with a number after it if it is already taken."""
     taken, numbered, number = set(map(str.lower, taken)), name, 1
     while numbered.lower() in taken:
         number += 1
         numbered = f"{name}_{number}"
     return numbered
+
+
+def make_room(old: Iterable[str], new: Iterable[str]) -> list[str]:
+    """Returns the old names, with `original_` before each that means the same as a new one."""
+    renamed, needed = list(old), set(map(plain, new))
+    for index, name in enumerate(renamed):
+        if plain(name) in needed:
+            renamed[index] = unused(f"original_{name}", renamed)
+    return renamed

@@ -1,4 +1,4 @@
-"""Cuts polygons into triangles. trimesh's fans would reach outside a concave one."""
+"""Triangulates polygons and strips. trimesh's fans would reach outside a concave polygon."""
 
 from collections.abc import Sequence
 
@@ -11,22 +11,42 @@ from pcnets._base.errors import UsageError
 def triangles(
     vertices: Float64[np.ndarray, "n 3"], polygons: Sequence[Sequence[int]] | np.ndarray
 ) -> Int[np.ndarray, "faces 3"]:
-    """Triangles that cover the polygons, and face the way that they do."""
+    """Returns triangles that cover the polygons and keep their winding."""
     is_table = isinstance(polygons, np.ndarray)
     sizes = set(polygons.shape[1:]) if is_table else set(map(len, polygons))
     if sizes <= {3}:
         return np.reshape(polygons, (-1, 3)).astype(np.int64)
     if min(sizes) < 3:
         raise UsageError("has a face with fewer than three corners")
-    return np.vstack([_cut(vertices, np.array(polygon, np.int64)) for polygon in polygons])
+    vertices = np.pad(vertices, [(0, 0), (0, 3 - vertices.shape[1])])
+    return np.vstack([_clip_ears(vertices, np.array(polygon, np.int64)) for polygon in polygons])
+
+
+def strip_triangles(strip: Int[np.ndarray, " corners"]) -> Int[np.ndarray, "faces 3"]:
+    """Returns the triangles of a strip, in which -1 begins a new strip."""
+    faces = np.column_stack([strip[:-2], strip[1:-1], strip[2:]])
+    index = np.arange(len(faces))
+    start = np.maximum.accumulate(np.where(faces[:, 0] == -1, index + 1, 0))
+    is_reversed = (index - start) % 2 == 1
+    faces[is_reversed] = faces[is_reversed][:, [1, 0, 2]]
+    # A repeated corner joins two strips, and makes no face.
+    return faces[((faces != -1) & (faces != np.roll(faces, 1, axis=1))).all(axis=1)]
+
+
+def any_beyond_triangles(polygons: Sequence[Sequence[int]] | np.ndarray) -> bool:
+    """Returns whether any polygon has more than three corners."""
+    if isinstance(polygons, np.ndarray):
+        return polygons.shape[-1] > 3
+    return max(map(len, polygons), default=0) > 3
 
 
 def check_corners(corners: Int[np.ndarray, "*corners"], count: int) -> None:
+    """Refuses faces that refer to a vertex which does not exist."""
     if not 0 <= corners.min() <= corners.max() < count:
         raise UsageError(f"has a face whose corner is none of its {count:,} vertices")
 
 
-def _cut(vertices: np.ndarray, polygon: np.ndarray) -> np.ndarray:
+def _clip_ears(vertices: np.ndarray, polygon: np.ndarray) -> np.ndarray:
     import mapbox_earcut
 
     if len(polygon) == 3:

@@ -6,6 +6,7 @@ import pytest
 import pcnets
 from pcnets import UsageError
 from pcnets.io.formats import table as tables
+from pcnets.io.original import Original
 
 ROWS = "1.5,-2.25,5400000.1,7\n0,1e3,3,8\n"
 CLEAN = f"x,y,z,label\n{ROWS}"
@@ -56,7 +57,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one_and_takes_new_columns(
     cloud = pcnets.read(path)
     assert (cloud.points.tolist(), cloud.labels.tolist()) == (POINTS, [7, 8])
 
-    tables.append_columns(path, file, {"label": np.array([3, 4]), "confidence": np.array([0.5, 1])})
+    tables.append_to_table(file, Original(path, pcnets.read(path)), {"label": np.array([3, 4]), "confidence": np.array([0.5, 1])})
     again = pcnets.read(saved(tmp_path, file.getvalue(), "again.csv"))
     assert again.points.tolist() == POINTS
     assert (again.fields["label"].tolist(), again.fields["confidence"].tolist()) == (
@@ -123,7 +124,7 @@ def test_text_that_we_write_is_no_formula(tmp_path):
 def test_a_header_that_names_no_axis_still_gets_the_new_columns(tmp_path, head):
     path, file = saved(tmp_path, head.format("1.5,2,3\n")), io.BytesIO()
     assert pcnets.read(path, columns="z,y,x").points.tolist() == [[3, 2, 1.5]]
-    tables.append_columns(path, file, {"label": np.array([4])})
+    tables.append_to_table(file, Original(path, pcnets.read(path)), {"label": np.array([4])})
     header, row = (line.split(",") for line in file.getvalue().decode().splitlines())
     assert len(header) == len(row) and (header[-1], row[-1]) == ("label", "4")
 

@@ -1,7 +1,9 @@
 """Binary glTF, through trimesh."""
 
+import json
+import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -9,15 +11,24 @@ from pcnets._base.errors import UsageError, library_parsing
 from pcnets.io import names
 from pcnets.io.cloud import Cloud, Columns
 
+_HEADER = struct.Struct("<4sIII4s")  # The file's own, and that of its JSON chunk.
+_LINE_MODES, _FAN_MODE = (1, 2, 3), 6
+_COMPRESSIONS = {"draco": "Draco", "meshopt": "meshopt"}
+_ATTRIBUTES = {"NORMAL": "normals", "TEXCOORD": "texture coordinates", "COLOR": "colors"}
+
 
 def read_glb(path: Path, _: Columns) -> Cloud:
-    """With all the parts of its scene in their places."""
+    """Reads all the meshes and points of the scene, each in its place."""
     import trimesh.resolvers
 
-    with path.open("rb") as file, library_parsing():
-        no_other_files: Any = trimesh.resolvers.ZipResolver({})
-        scene = trimesh.load_scene(file, "glb", no_other_files, process=False, skip_materials=True)
-        placed = scene.dump()
+    with path.open("rb") as file:
+        document = _read_document(file, path.stat().st_size)
+        file.seek(0)
+        with library_parsing():
+            no_other_files: Any = trimesh.resolvers.ZipResolver({})
+            options: Any = {"process": False, "skip_materials": True}
+            omitted = _check_document(document)
+            placed = trimesh.load_scene(file, "glb", no_other_files, **options).dump()
     parts: list[Any] = [part for part in placed if len(getattr(part, "vertices", []))]
     if not parts:
         raise UsageError("holds no vertices")
@@ -26,8 +37,55 @@ def read_glb(path: Path, _: Columns) -> Cloud:
         np.reshape(getattr(part, "faces", []), (-1, 3)).astype(np.int64) + first
         for part, first in zip(parts, firsts, strict=False)
     ]
-    fields = {}
-    if all(getattr(part.visual, "kind", None) == "vertex" for part in parts):
-        colors = np.vstack([part.visual.vertex_colors for part in parts])
-        fields = dict(zip(names.COLORS[0], colors.T, strict=False))
-    return Cloud(np.vstack([part.vertices for part in parts]), fields, np.vstack(faces))
+    fields, colors = {}, list(map(_vertex_colors, parts))
+    if all(each is not None for each in colors):
+        fields = dict(zip(names.COLORS[0], np.vstack(colors).T, strict=False))
+        omitted.pop("colors", None)
+    points = np.vstack([part.vertices for part in parts])
+    return Cloud(points, fields, np.vstack(faces), omitted=list(omitted))
+
+
+def _vertex_colors(part: Any) -> Any:
+    """trimesh says that a point cloud has vertex colors even where there are none."""
+    visual: Any = getattr(part, "visual", None)
+    is_colored = getattr(visual, "kind", None) == "vertex"
+    return (
+        visual.vertex_colors
+        if is_colored and len(visual.vertex_colors) == len(part.vertices)
+        else None
+    )
+
+
+def _read_document(file: BinaryIO, size: int) -> Any:
+    magic, _, length, json_length, _ = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+    if magic != b"glTF" or not json_length < length <= size:
+        raise UsageError("does not begin with a GLB header, or is shorter than that says")
+    with library_parsing():
+        return json.loads(file.read(json_length))
+
+
+def _check_document(document: Any) -> dict[str, None]:
+    """Refuses geometry that trimesh would misread, and names what a cloud will leave out."""
+    for extension in document.get("extensionsRequired", ()):
+        for word, name in _COMPRESSIONS.items():
+            if word in extension:
+                raise UsageError(f"uses {name} compression; export it again without")
+    omitted = [
+        part for part in ("materials", "textures", "animations", "skins") if document.get(part)
+    ]
+    for mesh in document.get("meshes", ()):
+        for primitive in mesh["primitives"]:
+            positions = document["accessors"][primitive["attributes"]["POSITION"]]
+            is_draco = "KHR_draco_mesh_compression" in primitive.get("extensions", ())
+            for is_used, feature in (
+                (is_draco and "bufferView" not in positions, "Draco compression"),
+                ("sparse" in positions, "sparse positions"),
+                (positions.get("normalized"), "quantized positions"),
+                (primitive.get("mode") == _FAN_MODE, "triangle fans"),
+            ):
+                if is_used:
+                    raise UsageError(f"uses {feature}; export it again without")
+            others = (name for name in primitive["attributes"] if name != "POSITION")
+            omitted += [_ATTRIBUTES.get(name.partition("_")[0], name) for name in others]
+            omitted += ["lines"] * (primitive.get("mode") in _LINE_MODES)
+    return dict.fromkeys(omitted)

@@ -12,11 +12,12 @@ from pcnets.io import names
 from pcnets.io.cloud import NAME_THE_COLUMNS, Cloud, Columns
 
 _SAMPLED_VALUES, _CLEAR_CONTRAST = 1 << 18, 15
+_FEW_VALUES, _BY_CHANCE = 100, 1e-4
 _LIDAR = "x", "y", "z", "intensity", "ring"
 
 
 def read_bin(path: Path, columns: Columns) -> Cloud:
-    """Rows of float32 with no header. KITTI's have four columns, and nuScenes' five."""
+    """Reads a file. KITTI's have four columns, and those of nuScenes five."""
     if path.stat().st_size % 4:
         raise UsageError("is cut short, or does not hold float32 numbers")
     limits.POINTS.check(path.stat().st_size // (4 * len(columns or _LIDAR[:4])))
@@ -31,13 +32,14 @@ def read_bin(path: Path, columns: Columns) -> Cloud:
 
 
 def write_bin(file: BinaryIO, cloud: Cloud) -> None:
+    """Writes x, y, z and intensity, which is 0 if the cloud has none."""
     intensity = cloud.columns(names.INTENSITY)
     fourth = np.zeros(len(cloud.points)) if intensity is None else intensity
     file.write(np.column_stack([cloud.points, fourth]).astype("<f4").tobytes())
 
 
 def _width(values: np.ndarray) -> int:
-    """The one at which the columns differ most from each other, as coordinates and intensity do."""
+    """Returns the number of columns at which they differ most, as coordinates and intensity do."""
     sample = np.nan_to_num(values[:_SAMPLED_VALUES], posinf=0, neginf=0)
 
     def contrast(width: int) -> float:
@@ -47,21 +49,30 @@ def _width(values: np.ndarray) -> int:
         return (len(table[0]) * between / (within + 1e-12)).max()
 
     fitting = [width for width in (4, 3) if len(values) % width == 0]
-    if len(values) < 100:
-        return (*fitting, 4)[0]
-    if contrast(best := max(range(3, 9), key=contrast)) > _CLEAR_CONTRAST:
+    widths, is_small = list(range(3, 9)), len(values) < _FEW_VALUES
+    if is_small:  # Too few to tell a file that is cut short, or to compare columns of a few rows.
+        widths = [
+            width for width in widths if len(values) % width == 0 and len(values) >= 3 * width
+        ]
+    if widths and contrast(best := max(widths, key=contrast)) > _CLEAR_CONTRAST:
         return best
-    if len(fitting) == 1 or (3 in fitting and (sample[3::4] < 0).any()):
+    if is_small and len(fitting) < 2:
+        return (*fitting, 4)[0]
+    if is_small:
+        is_fraction = (sample >= 0) & (sample <= 1)  # As KITTI's intensity is.
+        if is_fraction[3::4].all() and is_fraction.mean() ** (len(values) // 4) < _BY_CHANCE:
+            return 4
+    elif len(fitting) == 1 or (3 in fitting and (sample[3::4] < 0).any()):
         return fitting[-1]
     raise UsageError(f"does not show how many columns it has. {NAME_THE_COLUMNS}")
 
 
 def _named_width(values: np.ndarray, columns: Sequence[str]) -> int:
-    """A file to label lacks the column of whole numbers that training had."""
-    for place, name in enumerate(columns):
+    """Returns the number of columns. A file to label may lack the label column of training."""
+    for index, name in enumerate(columns):
         if names.plain(name) in names.LABELS:
             has_labels = (
-                len(values) % len(columns) == 0 and not (values[place :: len(columns)] % 1).any()
+                len(values) % len(columns) == 0 and not (values[index :: len(columns)] % 1).any()
             )
             return len(columns) - (not has_labels)
     return len(columns)

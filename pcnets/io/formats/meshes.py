@@ -1,5 +1,6 @@
-"""What the mesh formats share."""
+"""Helpers that the mesh formats share."""
 
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -10,6 +11,7 @@ from pcnets.io.cloud import Cloud
 
 
 def write_mesh(file: BinaryIO, cloud: Cloud, kind: str) -> None:
+    """Writes the vertices and faces through trimesh, in the format whose extension is `kind`."""
     import trimesh
 
     if cloud.faces is None:
@@ -18,24 +20,26 @@ def write_mesh(file: BinaryIO, cloud: Cloud, kind: str) -> None:
     trimesh.Trimesh(cloud.points, cloud.faces, process=False).export(file, kind, **digits)
 
 
-def vertices_of(
-    lines: list[text.Line], has_normals: bool
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The coordinates, and the normals and colors after them if every vertex has them."""
+def parse_vertices(lines: Sequence[text.Line], has_normals: bool) -> Cloud:
+    """Parses the coordinates, and the normals and colors after them if every vertex has them."""
     if not lines:
         raise UsageError("holds no vertices")
     try:
         columns = list(text.numbers(lines).T)
     except UsageError:
         columns = []
-    if len(columns) < 3:
+    width = len(columns)
+    if width < 3:
         columns = list(text.numbers(lines, usecols=range(3)).T)
     titles = names.NORMALS[0] if has_normals else ()
     titles += (*names.COLORS[0], "alpha") if len(columns) >= len(titles) + 6 else ()
-    return np.column_stack(columns[:3]), dict(zip(titles, columns[3:], strict=False))
+    fields = dict(zip(titles, columns[3:], strict=False))
+    omitted = ["further vertex values"] if width != 3 + len(fields) else []
+    return Cloud(np.column_stack(columns[:3]), fields, omitted=omitted)
 
 
-def integers(line: text.Line) -> list[int]:
+def parse_corners(line: text.Line) -> list[int]:
+    """Parses a line of vertex indices."""
     try:
         return np.array(line[1].split(), np.int64).tolist()
     except ValueError, OverflowError:

@@ -1,5 +1,6 @@
 """The Object File Format of Geomview and ModelNet."""
 
+import dataclasses
 import itertools
 import re
 from pathlib import Path
@@ -11,13 +12,13 @@ from pcnets._base import limits
 from pcnets._base.errors import UsageError
 from pcnets.io import polygons, text
 from pcnets.io.cloud import Cloud, Columns
-from pcnets.io.formats.meshes import integers, vertices_of
+from pcnets.io.formats.meshes import parse_corners, parse_vertices
 
 
 def read_off(path: Path, _: Columns) -> Cloud:
-    """Also reads ModelNet's files whose first two lines have run together."""
+    """Reads a file, including those of ModelNet whose first two lines have run together."""
     with text.opened(path) as file:
-        lines = text.uncommented(file)
+        lines = text.uncommented(enumerate(file, 1))
         header = next(lines, (0, ""))[1]
         header += f" {next(lines, (0, ''))[1]}" if header.endswith("OFF") else ""
         counts = re.match(r"(?:ST)?C?(N?)C?OFF\s*(\d{1,18})\s+(\d{1,18})", header)
@@ -27,21 +28,27 @@ def read_off(path: Path, _: Columns) -> Cloud:
         vertices, rows = (
             list(itertools.islice(lines, int(count))) for count in counts.groups()[1:]
         )
+        text.check_no_more_lines(lines)
     text.check_count(
         len(vertices) + len(rows), int(counts[2]) + int(counts[3]), "vertices and faces"
     )
-    points, fields = vertices_of(vertices, has_normals=bool(counts[1]))
+    cloud = parse_vertices(vertices, has_normals=bool(counts[1]))
     if rows and all(line[:2] in ("3 ", "3\t") for _, line in rows):
         faces: Any = text.numbers(rows, np.int64, usecols=(1, 2, 3))
     else:
-        faces = list(map(_off_polygon, rows))
-    return Cloud(points, fields, polygons.triangles(points, faces))
+        faces = list(map(_polygon, rows))
+    has_colors = bool(rows) and any(len(rows[i][1].split()) > len(faces[i]) + 1 for i in (0, -1))
+    omitted = [*cloud.omitted, *["face colors"] * has_colors]
+    omitted += ["polygons"] * polygons.any_beyond_triangles(faces)
+    return dataclasses.replace(
+        cloud, faces=polygons.triangles(cloud.points, faces), omitted=omitted
+    )
 
 
-def _off_polygon(line: text.Line) -> list[int]:
-    """The corners follow their number, and a color may follow them."""
+def _polygon(line: text.Line) -> list[int]:
+    """Parses a face: the number of corners, the corners, and perhaps a color."""
     number, words = line[0], line[1].split()
-    (size,) = integers((number, words[0]))
+    (size,) = parse_corners((number, words[0]))
     if len(words) <= size:
         raise UsageError(f"line {number} lacks some of its {size} corners: {line[1]!r:.100}")
-    return integers((number, " ".join(words[1 : size + 1])))
+    return parse_corners((number, " ".join(words[1 : max(size, 0) + 1])))

@@ -1,31 +1,34 @@
-"""Text with a row for each point: .csv, .txt, .xyz and .pts."""
+"""Text with a row for each point: .csv, .tsv, .txt, .xyz, .pts and .asc."""
 
+import contextlib
 import csv
 import dataclasses
 import io
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from pcnets._base.errors import UsageError
-from pcnets.io import names, text
-from pcnets.io.cloud import Cloud, Columns, displaced, names_for
+from pcnets.io import names, records, text
+from pcnets.io.cloud import Cloud, Columns, column_names
 from pcnets.io.formats import table_layout
 from pcnets.io.formats.table_layout import Layout
+from pcnets.io.original import Fields, Original
 
 _HEAD_LINES, _LONGEST_LINE, _ROWS_AT_ONCE = 100, 1 << 16, 1 << 16
 _SEARCHED_LINES = 1 << 20  # A depth image may begin with many rows that hold no point.
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(rf"[-+]?\d{{1,3}}([,{table_layout.GROUPING}]\d{{3}})+(\.\d*)?")
 _LEICA = "x", "y", "z", "intensity", "red", "green", "blue"
+_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 def read_table(path: Path, columns: Columns) -> Cloud:
-    """`columns` serve where no header names x, y and z."""
+    """Reads a table. `columns` are used where no header names x, y and z."""
     layout = _layout(path)
     try:
         table = _parse(path, layout, lenient=False)
@@ -33,47 +36,64 @@ def read_table(path: Path, columns: Columns) -> Cloud:
         table = _parse(path, layout, lenient=True)
     if layout.count is not None and len(table[0]) < layout.count:
         text.check_count(len(table[0]), layout.count, "points")
-    if layout.names and (
-        names.find(layout.names, names.COORDINATES) or (not columns and len(table) > 3)
-    ):
-        return Cloud.from_fields(dict(zip(layout.names, table, strict=True)))
+    has_axes = layout.names and names.find(layout.names, names.COORDINATES)
+    if layout.names and (has_axes or (not columns and len(table) > 3)):
+        cloud = Cloud.from_fields(dict(zip(layout.names, table, strict=True)))
+        is_2d = np.isnan(cloud.points[:, 2]).all()
+        return dataclasses.replace(cloud, points=cloud.points[:, :2]) if is_2d else cloud
     table = table[layout.has_index :]
     if columns is None and layout.count and path.suffix.lower() == ".pts" and len(table) in (4, 7):
         columns = _LEICA[: len(table)]
     return Cloud.from_columns(table, columns)
 
 
-def append_columns(
-    source: Path, file: BinaryIO, new: Mapping[str, np.ndarray], columns: Columns = None
-) -> None:
-    """Copies a table with further columns, and leaves all else as its author wrote it."""
-    layout = _layout(source)
-    gap = layout.separator or " "
-    added = (gap.join(_cell(value, layout) for value in row) for row in _records(new))
-    with text.opened(source) as original:
-        for number, line in enumerate(original, 1):
-            line = line.removesuffix("\n")
-            if layout.header and line.strip(" \ufeff") == layout.header[1]:
-                line = _renamed_header(line, layout, list(new), columns)
-            elif number >= layout.first_row and (row := _row(line, layout)):
-                remark = line[line.index(row) + len(row) :].lstrip(gap + " ")
-                line = f"{row}{gap}{next(added)} {remark}".rstrip()
-            mark = "\ufeff" if number == 1 and original.encoding != "utf-8" else ""
-            file.write(f"{mark}{line}\n".encode(errors="surrogateescape"))
-
-
 def write_table(file: BinaryIO, cloud: Cloud, separator: str) -> None:
-    """A header, then numbers that read back exactly."""
-    columns = dict(zip("xyz", cloud.points.T, strict=False)) | dict(cloud.fields)
+    """Writes a header, then numbers that read back exactly. A 2D cloud gets a z of NaN."""
+    no_z = np.full(len(cloud.points), np.nan)
+    columns = dict(zip("xyz", [*cloud.points.T, no_z], strict=False))
+    for name, values in records.flatten(cloud.fields).items():
+        is_packed = (name,) in names.PACKED_COLORS and values.dtype == np.float32
+        values = values.astype(np.uint8) if values.dtype == bool else values
+        # As text, a float would lose the bits that PCL packs a color into.
+        columns[names.unused(name, columns)] = values.view(np.uint32) if is_packed else values
     wrapper = io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="")
     writer = csv.writer(wrapper, delimiter=separator, lineterminator="\n")
     writer.writerow(map(as_text, columns))
-    writer.writerows(map(as_text, row) for row in _records(columns))
+    writer.writerows(map(as_text, row) for row in _transposed(columns))
     wrapper.detach()
 
 
+def append_to_table(file: BinaryIO, original: Original, new: Fields) -> None:
+    """Copies a table as UTF-8 with further columns, and leaves all else as it was written."""
+    layout = _layout(original.path)
+    gap = layout.separator or " "
+    suffixes = text.suffixes(new, gap, "," if layout.decimal_comma else ".")
+    header = layout.header and _extended_header(layout, list(new), original.columns)
+
+    def extended(lines: Iterable[text.Line]) -> Iterator[str]:
+        count = 0
+        for number, line in lines:
+            if layout.header and line.strip(" \r\n\ufeff") == layout.header[1]:
+                line = line.replace(layout.header[1], header or "", 1)
+            elif number >= layout.first_row and (row := _row(line, layout)):
+                line, count = line.replace(row, row + suffixes[count % len(suffixes)], 1), count + 1
+            yield line
+        original.check_unchanged(count)
+
+    with text.opened(original.path) as lines:
+        file.write("\ufeff".encode() if lines.encoding != "utf-8" else b"")
+        text.write_lines(file, extended(_logical_lines(lines, layout)))
+
+
 def as_text(value: object) -> object:
-    """Keeps a spreadsheet from taking a cell of text for a formula."""
+    """Keeps a spreadsheet from running a cell of text as a formula.
+
+    Args:
+        value: A cell's value.
+
+    Returns:
+        The value, with an apostrophe before text that begins as a formula does.
+    """
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
 
@@ -82,7 +102,7 @@ def _layout(path: Path) -> Layout:
     with text.opened(path) as file:
         numbered = enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1)
         filled = (
-            (number, line.strip(" \n")) for number, line in numbered if line.strip(" \t\n,;|")
+            (number, line.strip(" \r\n")) for number, line in numbered if line.strip(" \t\r\n,;|")
         )
         head, rows = [], 0
         for line in itertools.islice(filled, _SEARCHED_LINES):
@@ -100,9 +120,29 @@ def _layout(path: Path) -> Layout:
     return layout
 
 
+def _logical_lines(file: Iterable[str], layout: Layout) -> Iterator[text.Line]:
+    """Yields numbered lines, joined where a quoted cell holds a line break.
+
+    NumPy would let a quote that is never closed swallow the rows after it.
+    """
+    gap = re.escape(layout.separator) if layout.separator else r"\s"
+    # A quote opens a cell only at the cell's start.
+    is_closed = re.compile(rf'(?:(?:{_QUOTED}|(?!"))[^{gap}]*+(?:{gap}|\Z))*+').fullmatch
+    lines = enumerate(file, 1)
+    for number, line in lines:
+        if '"' in line and number >= layout.first_row:
+            while (row := _row(line, layout)) and not is_closed(row):
+                _, following = next(lines, (0, ""))
+                is_row = table_layout.is_whole_row(following, layout)
+                if not following or is_row or len(line) > _LONGEST_LINE:
+                    raise UsageError(f"line {number} has a quote that is not closed: {row!r:.100}")
+                line += following
+        yield number, line
+
+
 def _row(line: str, layout: Layout) -> str:
-    """The part of a line that holds a point, if any does."""
-    row, separator = table_layout.without_remark(line).strip(" \n"), layout.separator
+    """Returns the part of a line that holds a point, or nothing if it holds none."""
+    row, separator = table_layout.without_comment(line).strip(" \r\n"), layout.separator
     if row[:1].isdigit() or row[:1] == "-":
         if layout.count is not None and row.isdigit():  # A further scan of a .pts file begins.
             return ""
@@ -117,8 +157,23 @@ def _row(line: str, layout: Layout) -> str:
     return row
 
 
+def _load(path: Path, layout: Layout, dtype: np.dtype, **options: object) -> np.ndarray:
+    """Parses the rows, with commas and points swapped if the decimal mark is a comma."""
+    swap = _SWAP_MARKS if layout.decimal_comma else {}
+    with text.opened(path) as file:
+        lines = itertools.islice(_logical_lines(file, layout), layout.first_row - 1, None)
+        rows = ((number, row) for number, line in lines if (row := _row(line, layout)))
+        return text.numbers(
+            ((number, row.translate(swap)) for number, row in rows) if swap else rows,
+            dtype,
+            delimiter=layout.separator and layout.separator.translate(swap),
+            quotechar='"',
+            **options,
+        )
+
+
 def _parse(path: Path, layout: Layout, *, lenient: bool) -> list[np.ndarray]:
-    """The columns. Leniency allows for empty cells and stray spaces, at several times the cost."""
+    """Returns the columns. `lenient` allows empty cells and stray spaces, but is much slower."""
     titles = layout.names if lenient and layout.names else ["x"] * len(layout.is_text)
     # A column of remarks or ids may hold its first word far down.
     as_cells = [
@@ -126,31 +181,31 @@ def _parse(path: Path, layout: Layout, *, lenient: bool) -> list[np.ndarray]:
         for is_text, title in zip(layout.is_text, titles, strict=True)
     ]
     dtype = np.dtype([("", object if is_text else np.float64) for is_text in as_cells])
-    numeric = [place for place, is_text in enumerate(as_cells) if not is_text]
-    swap = _SWAP_MARKS if layout.decimal_comma else {}
-    with text.opened(path) as file:
-        lines = itertools.islice(enumerate(file, 1), layout.first_row - 1, None)
-        rows = ((number, row) for number, line in lines if (row := _row(line, layout)))
-        table = text.numbers(
-            ((number, row.translate(swap)) for number, row in rows) if swap else rows,
-            dtype,
-            delimiter=layout.separator and layout.separator.translate(swap),
-            quotechar='"',
-            converters=dict.fromkeys(numeric, _number) if lenient else None,
-        )
+    numeric = [index for index, is_text in enumerate(as_cells) if not is_text]
+    converters = dict.fromkeys(numeric, _number) if lenient else None
+    table = _load(path, layout, dtype, converters=converters)
     columns = [table[name] for name in dtype.names or ()]
-    for place in set(range(len(columns))) - set(numeric):
+    for index in set(range(len(columns))) - set(numeric):
         try:
-            columns[place] = np.array(list(map(_number, columns[place])))
+            columns[index] = np.array(list(map(_number, columns[index])))
         except ValueError:
-            columns[place] = np.array(
-                [cell.translate(swap).strip() for cell in columns[place]], object
-            )
-    return columns
+            swap = _SWAP_MARKS if layout.decimal_comma else {}
+            cells = [cell.translate(swap).strip() for cell in columns[index]]
+            columns[index] = np.array(cells, object)
+    return [_exact(path, layout, index, column) for index, column in enumerate(columns)]
+
+
+def _exact(path: Path, layout: Layout, index: int, column: np.ndarray) -> np.ndarray:
+    """Reads a column again if it holds integers that float64 rounds, such as nanoseconds."""
+    if column.dtype != object and np.abs(column).max(initial=0) >= 2**53:
+        dtype = np.dtype(np.int64 if column.min() < 0 or column.max() < 2**63 else np.uint64)
+        with contextlib.suppress(UsageError):  # They are not all integers.
+            return _load(path, layout, dtype, usecols=[index]).ravel()
+    return column
 
 
 def _number(cell: str) -> float:
-    """Of a cell whose decimal mark has been made a point."""
+    """Parses a cell whose decimal mark is a point."""
     cell = cell.strip().strip('"').replace(table_layout.MINUS, "-")
     if table_layout.is_missing(cell):
         return np.nan
@@ -161,26 +216,26 @@ def _number(cell: str) -> float:
     return float(cell.replace("_", "?"))
 
 
-def _records(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[object, ...]]:
+def _transposed(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[object, ...]]:
     count = len(next(iter(columns.values())))
     for start in range(0, count, _ROWS_AT_ONCE):
         parts = (values[start : start + _ROWS_AT_ONCE].tolist() for values in columns.values())
         yield from zip(*parts, strict=True)
 
 
-def _cell(value: object, layout: Layout) -> str:
-    cell = f"{value:.4f}" if isinstance(value, float) else str(value)
-    cell = cell.replace(".", ",") if layout.decimal_comma else cell
-    return f'"{cell}"' if layout.separator == "," and "," in cell else cell
-
-
-def _renamed_header(line: str, layout: Layout, new: list[str], columns: Columns) -> str:
-    """The header with every column's name, in the rows' own separator."""
-    gap, width = layout.separator or " ", len(layout.is_text) - layout.has_index
-    old = layout.names or ["column_1"] * layout.has_index + names_for(width, columns)
-    titles = [re.sub(r"^column_1$", "", title) for title in displaced(old, new)] + new
-    quoted = [
-        '"{}"'.format(title.replace('"', '""')) if gap in title or not title else title
-        for title in titles
-    ]
-    return line[: len(line) - len(line.lstrip("#/% "))] + gap.join(quoted)
+def _extended_header(layout: Layout, new: list[str], columns: Columns) -> str:
+    """Returns the header's line with the new names, and `original_` before any that they take."""
+    line, gap = (layout.header or (0, ""))[1], layout.separator or " "
+    if layout.names is None:  # It only numbers the columns.
+        titles = column_names(len(layout.is_text) - layout.has_index, columns)
+        return gap.join([""] * layout.has_index + names.make_room(titles, new) + new)
+    gap = gap if gap in line else "," if "," in line else " "  # That of `np.savetxt` may differ.
+    bare = line.lstrip("#/% ")
+    between = r"\s" if gap == " " else re.escape(gap)
+    parts = re.split(rf"( *{_QUOTED}|[^{between}]+)", bare)
+    old = [part.strip(' "') for part in parts[1::2]]
+    renamed = zip(parts[1::2], old, names.make_room(old, new), strict=True)
+    parts[1::2] = [part.replace(title, name, 1) for part, title, name in renamed]
+    titles = "".join(parts)
+    named = _row(titles, dataclasses.replace(layout, header=None)) or titles
+    return line.removesuffix(bare) + gap.join([named, *new]) + titles.removeprefix(named)

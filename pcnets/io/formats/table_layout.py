@@ -1,4 +1,4 @@
-"""Tells a point table's separator, header and columns from its first lines."""
+"""Detects a point table's separator, header and columns from its first lines."""
 
 import collections
 import csv
@@ -47,7 +47,7 @@ class Layout:
 
 
 def layout_of(head: Sequence[Line]) -> Layout:
-    """From a table's first lines that are not blank."""
+    """Detects the layout from a table's first lines that are not blank."""
     lines = [(number, line) for number, line in head if not is_comment(line)]
     fits = [(_rows(lines, separator), separator) for separator in _SEPARATORS]
     rows, separator = max(fits, key=lambda fit: len(fit[0]))
@@ -91,31 +91,40 @@ def layout_of(head: Sequence[Line]) -> Layout:
 
 
 def is_comment(line: str) -> bool:
+    """Returns whether a line is a comment, and not a row that begins with an error like #N/A."""
     line = line.lstrip('"')
     return line.startswith(_COMMENTS) and not _SPREADSHEET_ERROR.match(line)
 
 
 def is_missing(cell: str) -> bool:
+    """Returns whether a cell stands for no value."""
     return bool(_MISSING.fullmatch(cell) or _SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def cells(line: str, separator: str | None) -> list[str]:
+    """Splits a line into cells, without their quotes."""
     if separator is None:
         return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
     reader = csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(reader, [])]
 
 
-def without_remark(line: str) -> str:
-    """A row without the comment at its end."""
+def without_comment(line: str) -> str:
+    """Returns a row without the comment at its end."""
     return re.sub(r'\s+#(\s[^"]*)?$', "", line) if "#" in line else line
 
 
+def is_whole_row(line: str, layout: Layout) -> bool:
+    """Returns whether a line has a cell for every column, and numbers enough for a point."""
+    row = cells(line.strip("\r\n").replace('"', ""), layout.separator)
+    return len(row) >= len(layout.is_text) and sum(map(_is_number, row)) >= 3
+
+
 def _rows(lines: Sequence[Line], separator: str | None) -> dict[int, list[str]]:
-    """The lines that hold a point and have the usual number of cells."""
+    """Returns the lines that hold a point and have the usual number of cells."""
     if separator and not any(separator in line for _, line in lines):
         return {}
-    split = {number: cells(without_remark(line), separator) for number, line in lines}
+    split = {number: cells(without_comment(line), separator) for number, line in lines}
     rows = {
         number: row
         for number, row in split.items()
@@ -129,7 +138,7 @@ def _rows(lines: Sequence[Line], separator: str | None) -> dict[int, list[str]]:
 def _header(
     before: Sequence[Line], separator: str | None, width: int
 ) -> tuple[Line | None, list[str] | None]:
-    """The line that names x, y and z, or else one that names the columns in another way."""
+    """Finds the line that names x, y and z, or else one that names the columns in another way."""
     other = None, None
     for number, line in before:
         bare = line.lstrip("#/% ")
@@ -152,7 +161,7 @@ def _header(
 
 
 def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
-    """pandas names the columns of an array 0, 1, 2."""
+    """Returns whether the first row is 0, 1, 2, as pandas names the columns of an array."""
     titles = rows[0][1:] if rows[0][0] == "" else rows[0]
     has_fractions = any("." in cell or "," in cell for row in rows[1:] for cell in row)
     return (has_fractions or (len(rows) > 1 and rows[0][0] == "")) and titles == list(
@@ -161,7 +170,7 @@ def _is_numbered_header(rows: Sequence[list[str]]) -> bool:
 
 
 def _is_incomplete_row(line: str, separator: str | None, width: int, has_index: bool) -> bool:
-    """Such a line must be read or reported, and not passed over as a title or a count."""
+    """Returns whether a line is a row with gaps, which must not be skipped as a title or count."""
     row = cells(line, separator)
     numeric = sum(map(_is_number, row))
     is_count = numeric == 1 and _is_number(row[0]) and not has_index
@@ -172,13 +181,13 @@ def _is_incomplete_row(line: str, separator: str | None, width: int, has_index: 
 def _distinct(titles: Sequence[str]) -> list[str]:
     names.find(titles, names.COORDINATES)  # Refuses two columns of x.
     distinct: list[str] = []
-    for place, title in enumerate(titles, 1):
-        distinct.append(names.unused(title or f"column_{place}", distinct))
+    for position, title in enumerate(titles, 1):
+        distinct.append(names.unused(title or f"column_{position}", distinct))
     return distinct
 
 
 def _decimal_mark(cell: str) -> str:
-    """The last mark in a number, unless it stands between thousands too."""
+    """Returns the last mark in a number, unless that also separates thousands."""
     marks = re.findall("[.,]", cell)
     return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
 
