@@ -17,7 +17,7 @@ from pcnets.io.records import narrowed
 type Line = tuple[int, str]  # The line's number in the file, and its text.
 
 FILLER = " \t\r\n\0\x1a"  # Programs end a file with white space, zeros or DOS's end mark.
-_LINES_AT_ONCE = 1 << 14
+_LINES_AT_ONCE = 1 << 11
 
 
 @contextlib.contextmanager
@@ -90,31 +90,45 @@ def typed_columns(
     return [narrowed(table[f"f{index}"], dtype) for index, dtype in enumerate(types)]
 
 
-def append_to_rows(lines: Iterator[str], suffixes: Iterable[str]) -> Iterator[str]:
-    """Adds a suffix to each of the next rows. Comments, blank lines and line endings stay."""
-    for suffix in suffixes:
-        for line in lines:
-            if row := line.partition("#")[0].rstrip():
-                yield line.replace(row, row + suffix, 1)
-                break
-            yield line
+def write_extended(file: BinaryIO, lines: Iterator[str], suffixes: list[str]) -> None:
+    """Copies lines, with a suffix on each of the first rows. Comments and blank lines stay."""
+    waiting = itertools.chain(suffixes, itertools.repeat(""))
+    while batch := list(itertools.islice(lines, _LINES_AT_ONCE)):
+        has_comments = "#" in "".join(batch)
+        content = (line.partition("#")[0] for line in batch) if has_comments else batch
+        rows = list(map(str.rstrip, content))
+        parts = [""] * (3 * len(batch))
+        parts[0::3], parts[2::3] = rows, map(str.removeprefix, batch, rows)
+        if all(rows):
+            parts[1::3] = itertools.islice(waiting, len(rows))
+        else:
+            parts[1::3] = [row and next(waiting) for row in rows]
+        file.write(encode("".join(parts)))
 
 
 def suffixes(new: Mapping[str, np.ndarray], separator: str, decimal_mark: str = ".") -> list[str]:
     """Returns each point's new cells with a separator before each. Floats get four decimals."""
-    joined: Any = None
-    for values in new.values():
+    texts, choices = [""], np.zeros(1, np.int64)
+    for values in new.values():  # Far fewer suffixes than points differ, so each is made once.
         is_float = values.dtype.kind == "f"
-        codes = np.rint(values * np.float64(1e4)).astype(np.int64) if is_float else values
-        distinct = np.unique(codes)  # Far fewer than points, so each is formatted once.
-        cells = [f"{code / 1e4:.4f}" if is_float else str(code) for code in distinct.tolist()]
+        distinct, inverse = _distinct(np.rint(values * np.float64(1e4)) if is_float else values)
+        cells = [f"{code / 1e4:.4f}" if is_float else str(code) for code in distinct]
         cells = [cell.replace(".", decimal_mark) for cell in cells]
-        cells = [
-            f'{separator}"{cell}"' if separator in cell else separator + cell for cell in cells
-        ]
-        column = np.array(cells, object)[distinct.searchsorted(codes)]
-        joined = column if joined is None else joined + column
-    return joined.tolist()
+        cells = [f'"{cell}"' if separator in cell else cell for cell in cells]
+        pairs, choices = _distinct(choices * len(cells) + inverse)
+        texts = [texts[pair // len(cells)] + separator + cells[pair % len(cells)] for pair in pairs]
+    return np.array(texts, object)[choices].tolist()
+
+
+def _distinct(values: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """Like `np.unique` with its inverse, but needs no sort for whole numbers in a small range."""
+    values = values.astype(np.int64, copy=False)
+    low = int(values.min())
+    if int(values.max()) - low > len(values):
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return distinct.tolist(), inverse
+    is_used = np.bincount(offsets := values - low) > 0
+    return (np.flatnonzero(is_used) + low).tolist(), (np.cumsum(is_used) - 1)[offsets]
 
 
 def check_count(found: int, stated: int, things: str) -> None:

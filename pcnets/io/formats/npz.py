@@ -1,8 +1,8 @@
 """NumPy's archive of named arrays."""
 
-import copy
 import dataclasses
 import io
+import struct
 import zipfile
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +16,8 @@ from pcnets.io.cloud import Cloud, Columns
 from pcnets.io.original import Fields, Original
 
 _POINT_KEYS = [(key,) for key in ("points", "xyz", "pos", "coord", "coords", "vertices", "arr_0")]
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of a name and of extra data.
+_SIZES_FOLLOW = 8  # The flag of a member whose sizes come after its data.
 
 
 def read_npz(path: Path, columns: Columns) -> Cloud:
@@ -53,23 +55,20 @@ def write_npz(file: BinaryIO, cloud: Cloud) -> None:
 
 
 def append_to_npz(file: BinaryIO, original: Original, new: Fields) -> None:
-    """Copies an archive with further arrays."""
-    with zipfile.ZipFile(original.path) as old:
-        keys = [member.filename.removesuffix(".npy") for member in old.infolist()]
-        renamed = names.make_room(keys, new)
-        if renamed == keys:  # Then nothing needs to be compressed again.
-            content = io.BytesIO(original.path.read_bytes())
-            with zipfile.ZipFile(content, "a") as archive:
-                _add_arrays(archive, new)
-            file.write(content.getbuffer())
-            return
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = old.comment
-            for member, key, name in zip(old.infolist(), keys, renamed, strict=True):
-                entry = copy.copy(member)
-                entry.filename = member.filename.replace(key, name, 1)
-                archive.writestr(entry, old.read(member), compresslevel=1)
-            _add_arrays(archive, new)
+    """Copies an archive with further arrays. `zipfile` alone would compress each member again."""
+    with original.path.open("rb") as source, zipfile.ZipFile(source) as old:
+        members, comment = old.infolist(), old.comment
+        keys = [member.filename.removesuffix(".npy") for member in members]
+        for member, key, name in zip(members, keys, names.make_room(keys, new), strict=True):
+            source.seek(member.header_offset)
+            source.seek(sum(_LOCAL_HEADER.unpack(source.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+            member.filename = member.filename.replace(key, name, 1)
+            member.header_offset, member.extra = file.tell(), b""
+            member.flag_bits &= ~_SIZES_FOLLOW
+            file.writelines([member.FileHeader(), source.read(member.compress_size)])
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.filelist, archive.comment = members, comment
+        _add_arrays(archive, new)
 
 
 def _add_arrays(archive: zipfile.ZipFile, arrays: Fields) -> None:

@@ -109,8 +109,7 @@ def append_to_pcd(file: BinaryIO, original: Original, new: Fields) -> None:
 
     if head.encoding == "ascii":
         with header.text_body(original.path, head.lines) as body:
-            rows = text.append_to_rows(body, text.suffixes(new, " "))
-            text.write_lines(file, itertools.chain(rows, body))
+            text.write_extended(file, body, text.suffixes(new, " "))
         return
     content = header.binary_body(original.path, head.lines)
     if head.encoding == "binary":

@@ -110,10 +110,9 @@ def append_to_ply(file: BinaryIO, original: Original, new: Fields) -> None:
     text.write_lines(file, lines)
 
     if head.byte_order is None:
-        unchanged = itertools.repeat("", sum(element.size for element in before))
+        unchanged = [""] * sum(element.size for element in before)
         with header.text_body(original.path, head.lines) as body:
-            suffixes = itertools.chain(unchanged, text.suffixes(new, " "))
-            text.write_lines(file, itertools.chain(text.append_to_rows(body, suffixes), body))
+            text.write_extended(file, body, unchanged + text.suffixes(new, " "))
         return
     content, bounds = header.binary_body(original.path, head.lines), [0]
     for element in (*before, vertex):

@@ -128,9 +128,14 @@ def _logical_lines(file: Iterable[str], layout: Layout) -> Iterator[text.Line]:
     gap = re.escape(layout.separator) if layout.separator else r"\s"
     # A quote opens a cell only at the cell's start.
     is_closed = re.compile(rf'(?:(?:{_QUOTED}|(?!"))[^{gap}]*+(?:{gap}|\Z))*+').fullmatch
-    lines = enumerate(file, 1)
+    lines, may_precede = enumerate(file, 1), f'" \t{layout.separator or ""}'
     for number, line in lines:
-        if '"' in line and number >= layout.first_row:
+        # A cell can be open only if the last quote begins it, or is one of a doubled pair.
+        if (
+            '"' in line
+            and f" {line}"[line.rfind('"')] in may_precede
+            and number >= layout.first_row
+        ):
             while (row := _row(line, layout)) and not is_closed(row):
                 _, following = next(lines, (0, ""))
                 is_row = table_layout.is_whole_row(following, layout)
@@ -142,7 +147,8 @@ def _logical_lines(file: Iterable[str], layout: Layout) -> Iterator[text.Line]:
 
 def _row(line: str, layout: Layout) -> str:
     """Returns the part of a line that holds a point, or nothing if it holds none."""
-    row, separator = table_layout.without_comment(line).strip(" \r\n"), layout.separator
+    row = (table_layout.without_comment(line) if "#" in line else line).strip(" \r\n")
+    separator = layout.separator
     if row[:1].isdigit() or row[:1] == "-":
         if layout.count is not None and row.isdigit():  # A further scan of a .pts file begins.
             return ""

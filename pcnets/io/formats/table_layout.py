@@ -111,7 +111,7 @@ def cells(line: str, separator: str | None) -> list[str]:
 
 def without_comment(line: str) -> str:
     """Returns a row without the comment at its end."""
-    return re.sub(r'\s+#(\s[^"]*)?$', "", line) if "#" in line else line
+    return re.sub(r'\s+#(\s[^"]*)?$', "", line)
 
 
 def is_whole_row(line: str, layout: Layout) -> bool:
