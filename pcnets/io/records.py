@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +12,7 @@ from pcnets.io import names
 from pcnets.io.cloud import Cloud
 
 
-def pack(columns: Mapping[str, np.ndarray], byte_order: str = "<") -> np.ndarray:
+def pack(columns: Mapping[str, np.ndarray], byte_order: Any = "<") -> np.ndarray:
     """Returns a structured array with one field for each column, and no padding."""
     dtype = [
         (name, values.dtype.newbyteorder(byte_order), values.shape[1:])

@@ -53,7 +53,9 @@ def uncommented(lines: Iterable[Line]) -> Iterator[Line]:
             yield number, content
 
 
-def numbers(lines: Iterable[Line], dtype: Any = np.float64, **options: Any) -> np.ndarray:
+def numbers(
+    lines: Iterable[Line], dtype: Any = np.float64, comments: str | None = None, **options: Any
+) -> np.ndarray:
     """Parses lines with `np.loadtxt`, and names the file's own line in an error."""
     last: Line = 0, ""
 
@@ -65,7 +67,7 @@ def numbers(lines: Iterable[Line], dtype: Any = np.float64, **options: Any) -> n
     try:
         with warnings.catch_warnings(action="ignore"):  # About blank lines, or no lines.
             rank = 1 if np.dtype(dtype).names else 2
-            return np.loadtxt(texts(), dtype, ndmin=rank, **{"comments": None} | options)
+            return np.loadtxt(texts(), dtype, comments, ndmin=rank, **options)
     except UsageError, UnicodeDecodeError:
         raise
     except ValueError as error:
@@ -98,7 +100,7 @@ def write_extended(file: BinaryIO, lines: Iterator[str], suffixes: list[str]) ->
         content = (line.partition("#")[0] for line in batch) if has_comments else batch
         rows = list(map(str.rstrip, content))
         parts = [""] * (3 * len(batch))
-        parts[0::3], parts[2::3] = rows, map(str.removeprefix, batch, rows)
+        parts[0::3], parts[2::3] = rows, map(str.removeprefix, batch, rows, strict=True)
         if all(rows):
             parts[1::3] = itertools.islice(waiting, len(rows))
         else:

@@ -10,7 +10,7 @@ import pcnets
 from pcnets import Cloud, UsageError
 from pcnets.io import FORMATS
 from tests import surveys
-from tests.io.test_tables import saved
+from tests.io.helpers import NUMBERS, assert_same_bits, labelled, random_bits, saved
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.integers(-50, 50, (90, 3)) / 4
@@ -25,6 +25,7 @@ PLY = (
 )
 FACES = "element face {}\nproperty list uchar int vertex_indices\nend_header\n"
 PCD = "VERSION .7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 {}\nWIDTH {n}\nHEIGHT 1\nPOINTS {n}\nDATA {}\n"  # noqa: E501
+WRITTEN = [suffix for suffix, each in FORMATS.items() if each.write]
 
 
 def written(folder, suffix, cloud=MESH):
@@ -32,7 +33,7 @@ def written(folder, suffix, cloud=MESH):
     return folder / f"cloud{suffix}"
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", WRITTEN)
 def test_what_is_written_reads_back(tmp_path, suffix, capsys):
     cloud = pcnets.read(written(tmp_path, suffix.upper()))
     np.testing.assert_allclose(cloud.points, POINTS, atol=1e-6)
@@ -144,6 +145,51 @@ def test_a_bare_file_whose_columns_look_alike_must_be_named_and_may_lack_its_lab
     with pytest.raises(UsageError, match="--columns"):
         pcnets.read(tmp_path / "a.bin")
     assert len(pcnets.read(tmp_path / "a.bin", columns="x,y,z,intensity,label").points) == 600
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_bare_file_is_read_only_if_its_values_tell_its_width(tmp_path, seed):
+    rng, path = np.random.default_rng(seed), tmp_path / "a.bin"
+    rng.normal(size=(20, 3)).astype("f4").tofile(path)
+    with pytest.raises(UsageError, match="how many columns.*--columns"):
+        pcnets.read(path)
+    assert len(pcnets.read(path, columns="x,y,z").points) == 20
+    (rng.normal(size=(20, 3)) + np.array([0, 0, 50])).astype("f4").tofile(path)
+    assert len(pcnets.read(path).points) == 20
+    np.hstack([rng.normal(size=(15, 3)) * 9, rng.random((15, 1))]).astype("f4").tofile(path)
+    assert len(pcnets.read(path).points) == 15
+
+
+@pytest.mark.parametrize("suffix", WRITTEN)
+@pytest.mark.parametrize("fields", [{}, {"depth": POINTS[:, 2]}], ids=["bare", "with a field"])
+def test_a_2d_cloud_comes_back_the_same_or_is_refused(tmp_path, suffix, fields):
+    flat = Cloud(POINTS[:, :2], fields)
+    if suffix in (".las", ".laz", ".off", ".obj", ".stl", ".glb", ".bin"):
+        with pytest.raises(UsageError, match=r"two coordinates; write one of \.ply"):
+            written(tmp_path, suffix, flat)
+        return
+    cloud = pcnets.read(written(tmp_path, suffix, flat))
+    np.testing.assert_equal((cloud.points, cloud.fields), (flat.points, flat.fields))
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".las", ".laz", ".npy", ".npz", ".csv"])
+def test_fields_of_every_type_keep_their_values(tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    fields = {f"as_{dtype}": random_bits(rng, dtype, 90) for dtype in NUMBERS}
+    path = written(tmp_path, suffix, Cloud(POINTS, fields))
+    for cloud in pcnets.read(path), pcnets.read(labelled(path)):
+        for name, values in fields.items():
+            if suffix == ".csv":
+                with np.errstate(invalid="ignore"):
+                    np.testing.assert_array_equal(cloud.fields[name].astype(values.dtype), values)
+            else:
+                assert_same_bits(cloud.fields[name], values)
+
+
+def test_what_a_new_file_leaves_out_is_named(tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", points=POINTS, faces=MESH.faces, pose=np.eye(4), id=["a"] * 90)
+    written(tmp_path, ".pcd", pcnets.read(tmp_path / "a.npz"))
+    assert "cloud.pcd cannot hold id, faces, pose." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suffix", [".bin", ".stl", ".glb"])

@@ -1,20 +1,25 @@
+import json
+import struct
+
 import numpy as np
 import pytest
+import trimesh
 
 from pcnets import UsageError, data, io
 from pcnets.data import DataSettings
 from pcnets.data.preprocessing import preprocess
 from tests.data.test_layouts import load
+from tests.io.helpers import saved
 
 TRIANGLE = "0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"
+FACET = "facet\nouter loop\n vertex 0 0 0\n vertex 1 0 0\n vertex 0 1 0\nendloop\nendfacet\n"
 # A floor of area 1/2, a face without area, and a wall of area 3/2.
 CORNERS = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 3], [9, 9, 9]], float)
 FACES = np.array([[0, 1, 2], [0, 0, 4], [0, 2, 3]])
 
 
 def read(folder, name, content):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return io.read(folder / name)
+    return io.read(saved(folder, content, name))
 
 
 @pytest.mark.parametrize(
@@ -25,6 +30,12 @@ def read(folder, name, content):
         ("latin.obj", b"# mod\xe8le\nmtllib gone.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"),
         ("marked.obj", "\ufeffv 0 0 0\nv 1 0 0\nv 0 1 0\nf -3 -2 -1"),
         ("textured.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvn 0 0 1\nf 1/1/1 2/1/1 3/1/1\n"),
+        ("path.obj", "# C:\\models\\\nv 0 0 0 # \\\nv 1 0 0\ng a\\\nv 0 1 0\nf 1 2 \\\r\n3\n"),
+        (
+            "small.stl",
+            b"solid vertex ".ljust(80) + struct.pack("<I12fH", 1, *[0] * 6, 1, 0, 0, 0, 1, 0, 0),
+        ),
+        ("text.stl", f"solid vertex 1\n{FACET}endsolid vertex 1\n".upper()),
         ("tabs.obj", "v\t0\t0\t0\n  v\t1\t0\t0\nv\t0\t1\t0\nf\t1\t2\t3\n"),
     ],
 )
@@ -49,6 +60,12 @@ def test_one_triangle_as_people_save_it(tmp_path, name, content):
         ("cut_face.off", f"OFF\n3 2 0\n{TRIANGLE}3 0 1", "line 7"),
         ("short_face.off", "OFF\n3 2 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1\n3 0 1 2", "line 6"),
         ("cut_face.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "fewer than three"),
+        ("more_faces.off", f"OFF\n3 1 0\n{TRIANGLE}3 2 1 0", "more data .* line 7"),
+        ("more_points.off", "OFF\n2 0 0\n0 0 0\n1 0 0\n0 1 0", "more data .* line 5"),
+        ("lost_keyword.obj", "v 0 0 0\n1 0 0\nv 0 1 0", "line 2 is not an OBJ statement"),
+        ("lost_vertex.stl", f"solid\n{FACET.replace('vertex 1', '1')}endsolid", "line 8 .* of 2"),
+        ("unfinished.stl", f"solid\n{FACET}endsolid\nsolid\n{FACET}", "ends within a solid"),
+        ("more.stl", bytes(80) + struct.pack("<I", 1) + bytes(100), "not the 1 triangles"),
         ("empty.off", "", "is empty"),
         ("empty.obj", "# nothing", "no vertices"),
     ],
@@ -83,6 +100,37 @@ def test_vertices_without_faces_are_a_cloud(tmp_path):
     for name, content in (("a.obj", "v 0 0 0\nv 1 2 3\n"), ("a.off", "OFF\n2 0 0\n0 0 0\n1 2 3\n")):
         cloud = read(tmp_path, name, content)
         assert (cloud.points.tolist(), cloud.faces) == ([[0, 0, 0], [1, 2, 3]], None)
+
+
+@pytest.mark.parametrize("colors", [None, [[255, 0, 0, 255]] * 5])
+def test_a_glb_of_points(tmp_path, colors):
+    scene = trimesh.Scene()
+    moved = trimesh.transformations.translation_matrix([0, 0, 7])
+    scene.add_geometry(trimesh.PointCloud(CORNERS, colors), transform=moved)
+    cloud = read(tmp_path, "a.glb", scene.export(file_type="glb"))
+    np.testing.assert_array_equal(cloud.points, CORNERS + np.array([0, 0, 7]))
+    assert cloud.faces is None
+    np.testing.assert_equal(cloud.colors, colors and [[1, 0, 0]] * 5)
+
+
+@pytest.mark.parametrize(
+    ("document", "primitive", "accessor", "cause"),
+    [
+        ({"extensionsRequired": ["KHR_draco_mesh_compression"]}, {}, {}, "Draco"),
+        ({}, {"extensions": {"KHR_draco_mesh_compression": {}}}, {}, "Draco"),
+        ({"extensionsRequired": ["EXT_meshopt_compression"]}, {}, {}, "meshopt"),
+        ({}, {}, {"sparse": {"count": 1}}, "sparse"),
+        ({}, {}, {"normalized": True}, "quantized"),
+        ({}, {"mode": 6}, {}, "triangle fans"),
+    ],
+)
+def test_a_glb_that_would_be_misread_says_why(tmp_path, document, primitive, accessor, cause):
+    accessors = [{"componentType": 5126, "count": 3, "type": "VEC3", **accessor}]
+    meshes = [{"primitives": [{"attributes": {"POSITION": 0}, **primitive}]}]
+    chunk = json.dumps({**document, "accessors": accessors, "meshes": meshes}).encode()
+    content = struct.pack("<4s3I4s", b"glTF", 2, 20 + len(chunk), len(chunk), b"JSON") + chunk
+    with pytest.raises(UsageError, match=f"uses {cause}"):
+        read(tmp_path, "a.glb", content)
 
 
 def test_samples_follow_the_areas_and_are_uniform_within_a_face():

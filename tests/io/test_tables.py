@@ -1,12 +1,9 @@
-import io
-
 import numpy as np
 import pytest
 
 import pcnets
 from pcnets import UsageError
-from pcnets.io.formats import table as tables
-from pcnets.io.original import Original
+from tests.io.helpers import labelled, saved
 
 ROWS = "1.5,-2.25,5400000.1,7\n0,1e3,3,8\n"
 CLEAN = f"x,y,z,label\n{ROWS}"
@@ -42,27 +39,23 @@ VARIANTS = {
     "thousands points": SEMICOLONS.replace("5400000", "5.400.000"),
     "thousands spaces": SEMICOLONS.replace("5400000", "5\xa0400\xa0000"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "line break in a cell": 'x,y,z,note,label\n1.5,-2.25,5400000.1,"a\n\n""b"", c",7\n0,1e3,3,d,8',
+    "inches": 'x,y,z,note,label\n1.5,-2.25,5400000.1,12" pipe,7\n0,1e3,3,a,8\n',
     "empty cell": "x,y,z,intensity,label\n1.5,-2.25,5400000.1,,7\n0,1e3,3,NA,8\n",
 }  # fmt: skip
 
 
-def saved(folder, content, name="points.CSV"):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
-
-
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_table_as_people_save_it_reads_as_the_clean_one_and_takes_new_columns(tmp_path, name):
-    path, file = saved(tmp_path, VARIANTS[name]), io.BytesIO()
+    path = saved(tmp_path, VARIANTS[name])
     cloud = pcnets.read(path)
     assert (cloud.points.tolist(), cloud.labels.tolist()) == (POINTS, [7, 8])
 
-    tables.append_to_table(file, Original(path, pcnets.read(path)), {"label": np.array([3, 4]), "confidence": np.array([0.5, 1])})
-    again = pcnets.read(saved(tmp_path, file.getvalue(), "again.csv"))
+    again = pcnets.read(labelled(path, labels=[3, 4]))
     assert again.points.tolist() == POINTS
     assert (again.fields["label"].tolist(), again.fields["confidence"].tolist()) == (
         [3, 4],
-        [0.5, 1],
+        [0, 0.0625],
     )
     for old, new in zip(cloud.fields.values(), list(again.fields.values())[:-2], strict=True):
         np.testing.assert_array_equal(new, old)
@@ -96,6 +89,10 @@ def test_a_missing_coordinate_keeps_its_row(tmp_path):
         ("5\n1 2 3\n4 5 6\n", "2 points, but its header says 5"),
         ("x,y\n1,2\n", "no rows of at least three numbers"),
         ("x,y,z\n", "no rows"),
+        ('x,y,z,note\n1,2,3,a\n4,5,6,"b\n7,8,9,c\n', "line 3 has a quote that is not closed"),
+        ('x,y,z,note\n1,2,3,"a\n4,5,6,b\n7,8,9,c"\n', "line 2 has a quote"),
+        ('1 2 3 a\n4 5 6 "b""\n', "line 2 has a quote"),
+        ('x;y;z;a;b\n1;2;3;4" pipe;"a\n4;5;6;b;c\n', "line 2 has a quote"),
         ("nan nan nan\n", "no finite point"),
     ],
 )
@@ -122,11 +119,10 @@ def test_text_that_we_write_is_no_formula(tmp_path):
 
 @pytest.mark.parametrize("head", ["0,1,2\n{}", ",0,1,2\n0,{}", "lon,lat,alt\n{}"])
 def test_a_header_that_names_no_axis_still_gets_the_new_columns(tmp_path, head):
-    path, file = saved(tmp_path, head.format("1.5,2,3\n")), io.BytesIO()
+    path = saved(tmp_path, head.format("1.5,2,3\n"))
     assert pcnets.read(path, columns="z,y,x").points.tolist() == [[3, 2, 1.5]]
-    tables.append_to_table(file, Original(path, pcnets.read(path)), {"label": np.array([4])})
-    header, row = (line.split(",") for line in file.getvalue().decode().splitlines())
-    assert len(header) == len(row) and (header[-1], row[-1]) == ("label", "4")
+    header, row = (line.split(",") for line in labelled(path).read_text().splitlines())
+    assert len(header) == len(row) and (header[-2], row[-2]) == ("label", "1")
 
 
 def test_many_rows_without_a_point_may_come_first(tmp_path):
@@ -140,3 +136,27 @@ def test_a_column_of_remarks_may_begin_late_but_not_a_word_among_labels(tmp_path
     assert pcnets.read(saved(tmp_path, f"x,y,z,code\n{rows}")).fields["code"][-1] == "tree"
     with pytest.raises(UsageError, match="line 202"):
         pcnets.read(saved(tmp_path, f"x,y,z,label\n{rows}"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_labelled_table_is_the_original_with_two_more_cells_on_each_line(tmp_path, seed):
+    rng, gap, ending = (
+        np.random.default_rng(seed),
+        ",;\t "[seed % 4],
+        ["\n", "\r\n", "\r"][seed % 3],
+    )
+    notes = ["M\xfcller", '"a, b; c"', "007", f'"two{ending}lines"', '""']
+    rows = [["X (m)", "Y (m)", "Z (m)", "stamp", "note", '"Label"']] + [
+        [*(f"{x:.{rng.integers(1, 20)}e}" for x in rng.normal(size=3)), str(rng.integers(2**62, 2**63)), rng.choice(notes), "+2"]
+        for _ in range(20)
+    ]  # fmt: skip
+
+    def content(rows):
+        lines = [gap.join(row) + "  # checked" * (row is rows[5]) for row in rows]
+        return ending.join(["# Survey of the yard", *lines[:9], "", *lines[9:]]).encode("latin-1")
+
+    path = saved(tmp_path, content(rows))
+    assert pcnets.read(path).fields["stamp"].tolist() == [int(row[3]) for row in rows[1:]]
+    new = [[*rows[0][:5], '"original_Label"', "label", "confidence"]]
+    new += [[*row, str(i % 7 + 1), f"{i % 16 / 16:.4f}"] for i, row in enumerate(rows[1:])]
+    assert labelled(path).read_bytes() == content(new)

@@ -4,6 +4,7 @@ pye57's own `read_scan` drops invalid points and unusual fields, and cuts colors
 """
 
 import dataclasses
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,7 @@ type Scan = tuple[np.ndarray, dict[str, np.ndarray]]  # The points, and their fi
 
 def read_e57(path: Path, _: Columns) -> Cloud:
     """Reads all scans into the file's common frame. An invalid point is a row of NaN."""
-    try:
-        from pye57 import libe57
-    except ModuleNotFoundError as error:
-        raise UsageError('is E57, which needs: pip install "pcnets[e57]"') from error
-
+    libe57 = _libe57()
     with library_parsing():
         file = libe57.ImageFile(str(path), "r")
     try:
@@ -72,6 +69,13 @@ def for_las(cloud: Cloud) -> Cloud:
     low, high = intensity.min(where=is_known, initial=0), intensity.max(where=is_known, initial=1)
     fraction = np.where(is_known, (intensity - np.float64(low)) / (float(high) - float(low)), 0)
     return cloud.with_fields({"intensity": np.round(fraction * 65535).astype(np.uint16)})
+
+
+def _libe57() -> Any:
+    try:
+        return importlib.import_module("pye57.libe57")
+    except ModuleNotFoundError as error:
+        raise UsageError('is E57, which needs: pip install "pcnets[e57]"') from error
 
 
 def _read_scan(file: Any, node: Any, number: int, omitted: list[str]) -> Scan:
@@ -116,9 +120,7 @@ def _read_records(
     file: Any, vector: Any, omitted: list[str]
 ) -> tuple[dict[str, np.ndarray], dict[str, tuple[float, float]]]:
     """Returns each numeric field of a scan, and the range that the file allows it."""
-    from pye57 import libe57
-
-    types, ranges = {}, {}
+    libe57, types, ranges = _libe57(), {}, {}
     with library_parsing():
         leaves = list(libe57.StructureNode(vector.prototype()))
     for leaf in leaves:

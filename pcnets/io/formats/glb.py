@@ -14,6 +14,7 @@ from pcnets.io.cloud import Cloud, Columns
 _HEADER = struct.Struct("<4sIII4s")  # The file's own, and that of its JSON chunk.
 _LINE_MODES, _FAN_MODE = (1, 2, 3), 6
 _COMPRESSIONS = {"draco": "Draco", "meshopt": "meshopt"}
+_OTHER_PARTS = "materials", "textures", "animations", "skins"
 _ATTRIBUTES = {"NORMAL": "normals", "TEXCOORD": "texture coordinates", "COLOR": "colors"}
 
 
@@ -22,12 +23,11 @@ def read_glb(path: Path, _: Columns) -> Cloud:
     import trimesh.resolvers
 
     with path.open("rb") as file:
-        document = _read_document(file, path.stat().st_size)
+        omitted = _check_document(_read_document(file, path.stat().st_size))
         file.seek(0)
+        no_other_files: Any = trimesh.resolvers.ZipResolver({})
+        options: Any = {"process": False, "skip_materials": True}
         with library_parsing():
-            no_other_files: Any = trimesh.resolvers.ZipResolver({})
-            options: Any = {"process": False, "skip_materials": True}
-            omitted = _check_document(document)
             placed = trimesh.load_scene(file, "glb", no_other_files, **options).dump()
     parts: list[Any] = [part for part in placed if len(getattr(part, "vertices", []))]
     if not parts:
@@ -40,13 +40,13 @@ def read_glb(path: Path, _: Columns) -> Cloud:
     fields, colors = {}, list(map(_vertex_colors, parts))
     if all(each is not None for each in colors):
         fields = dict(zip(names.COLORS[0], np.vstack(colors).T, strict=False))
-        omitted.pop("colors", None)
+        omitted = [part for part in omitted if part != "colors"]
     points = np.vstack([part.vertices for part in parts])
-    return Cloud(points, fields, np.vstack(faces), omitted=list(omitted))
+    return Cloud(points, fields, np.vstack(faces), omitted=omitted)
 
 
 def _vertex_colors(part: Any) -> Any:
-    """trimesh says that a point cloud has vertex colors even where there are none."""
+    """Returns the colors or None. For points without any, trimesh gives an empty array."""
     visual: Any = getattr(part, "visual", None)
     is_colored = getattr(visual, "kind", None) == "vertex"
     return (
@@ -64,28 +64,33 @@ def _read_document(file: BinaryIO, size: int) -> Any:
         return json.loads(file.read(json_length))
 
 
-def _check_document(document: Any) -> dict[str, None]:
+def _check_document(document: Any) -> list[str]:
     """Refuses geometry that trimesh would misread, and names what a cloud will leave out."""
-    for extension in document.get("extensionsRequired", ()):
-        for word, name in _COMPRESSIONS.items():
-            if word in extension:
-                raise UsageError(f"uses {name} compression; export it again without")
-    omitted = [
-        part for part in ("materials", "textures", "animations", "skins") if document.get(part)
-    ]
-    for mesh in document.get("meshes", ()):
-        for primitive in mesh["primitives"]:
-            positions = document["accessors"][primitive["attributes"]["POSITION"]]
-            is_draco = "KHR_draco_mesh_compression" in primitive.get("extensions", ())
+    for word, name in _COMPRESSIONS.items():
+        if word in str(_get(document, "extensionsRequired", list)):
+            raise UsageError(f"uses {name} compression; export it again without")
+    omitted = [part for part in _OTHER_PARTS if _get(document, part, list)]
+    accessors = dict(enumerate(_get(document, "accessors", list)))
+    for mesh in _get(document, "meshes", list):
+        for primitive in _get(mesh, "primitives", list):
+            attributes, mode = _get(primitive, "attributes", dict), _get(primitive, "mode", int)
+            positions = _get(accessors, _get(attributes, "POSITION", int), dict)
+            is_draco = "KHR_draco_mesh_compression" in _get(primitive, "extensions", dict)
             for is_used, feature in (
                 (is_draco and "bufferView" not in positions, "Draco compression"),
                 ("sparse" in positions, "sparse positions"),
                 (positions.get("normalized"), "quantized positions"),
-                (primitive.get("mode") == _FAN_MODE, "triangle fans"),
+                (mode == _FAN_MODE, "triangle fans"),
             ):
                 if is_used:
                     raise UsageError(f"uses {feature}; export it again without")
-            others = (name for name in primitive["attributes"] if name != "POSITION")
+            others = (name for name in attributes if name != "POSITION")
             omitted += [_ATTRIBUTES.get(name.partition("_")[0], name) for name in others]
-            omitted += ["lines"] * (primitive.get("mode") in _LINE_MODES)
-    return dict.fromkeys(omitted)
+            omitted += ["lines"] * (mode in _LINE_MODES)
+    return list(dict.fromkeys(omitted))
+
+
+def _get[Value](parent: Any, key: str | int, kind: type[Value]) -> Value:
+    """Returns a member of a JSON object, or an empty value if it is missing or of another type."""
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, kind) else kind()

@@ -62,9 +62,10 @@ def write_las(file: BinaryIO, cloud: Cloud, *, compress: bool) -> None:
     except OverflowError:
         raise UsageError("has points beyond the range of its header's scale and offset") from None
     for name, values in fields.items():
-        dimension = header.point_format.dimension_by_name(name)
-        stored = np.dtype(dimension.dtype or "u1").base
-        data[name] = values if dimension.is_scaled else values.astype(stored, copy=False)
+        if name in data.points.array.dtype.names:
+            data.points.array[name] = values
+        else:  # It is some of a byte's bits.
+            data[name] = values.astype(np.uint8)
 
     plain = io.BytesIO()
     with laspy.LasWriter(plain, header, closefd=False, encoding_errors="ignore") as writer:
@@ -85,8 +86,6 @@ def check_fits(point_format: Any, name: str, values: np.ndarray) -> None:
     """Refuses values that one of a point format's dimensions would change."""
     dimension = point_format.dimension_by_name(name)
     subject = f"the {name} of LAS point format {point_format.id}"
-    if dimension.is_scaled:
-        return
     if dimension.dtype and dimension.dtype.base.kind == "f":
         if values.dtype.kind in "iu" and not records.fits(values, dimension.dtype.base):
             raise UsageError(f"{subject} would round these integers. Give them another name.")
@@ -167,14 +166,17 @@ def _standard_fields(cloud: Cloud, header: Any) -> dict[str, np.ndarray]:
 
 
 def _add_dimensions(header: Any, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Gives each field a dimension of the point format, and returns them by its names."""
+    """Gives each field a dimension of the point format, and returns the values to store in it."""
     import laspy
 
     point_format = header.point_format
     known = set(point_format.dimension_names) - set(_COORDINATES)
     placed = {name: values for name, values in fields.items() if name in known}
     for name, values in placed.items():
-        check_fits(point_format, name, values)
+        if (dimension := point_format.dimension_by_name(name)).is_scaled:
+            values = (values - dimension.offsets) / dimension.scales
+            placed[name] = values if dimension.dtype.base.kind == "f" else np.round(values)
+        check_fits(point_format, name, placed[name])
     others = {name: values for name, values in fields.items() if name not in known}
     vectors = {
         name: others.pop(name) for name in list(others) if others[name].shape[1:] in [(2,), (3,)]

@@ -114,11 +114,11 @@ class Container:
         evlr_start = self["evlr_start"] if self["evlr_count"] else size
         if not start <= evlr_start <= size:
             raise UsageError("is shorter than its header says, or its header is damaged")
-        has_waveforms = start < self["waveform_start"] < evlr_start and self.point_format % 5 in (
-            0,
-            4,
-        )
-        self.points_end = self["waveform_start"] if has_waveforms else evlr_start
+        self.points_end = evlr_start
+        if start < self["waveform_start"] < evlr_start:  # It may be left over from another file.
+            file.seek(self["waveform_start"])
+            if _EVLR.unpack(file.read(_EVLR.size).ljust(_EVLR.size))[2] == WAVEFORMS[1]:
+                self.points_end = self["waveform_start"]
         if not self.is_compressed:
             self.points_end = self._end_of_plain_points(file, evlr_start)
         file.seek(self.points_end)
@@ -176,6 +176,7 @@ class Container:
         end = start + self.point_count * size
         limit = self.points_end if end <= self.points_end else limit
         file.seek(min(end, limit))
+        # Padding is zeros or a few bytes. A point's last fields may be zeros too.
         if end > limit or len(file.read(limit - end).rstrip(b"\0")) > size // 2:
             raise UsageError(
                 f"has room for {(limit - start) // size:,} points, but its header says "

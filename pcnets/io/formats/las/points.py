@@ -82,14 +82,15 @@ def write_file(
     container["point_format"] = container.point_format | compress << 7
     if compress:
         container.put(LASZIP, b"http://laszip.org", _new_laszip_record(container, bool(octree)))
-    start, old_hierarchy = len(container.before_points()), container.evlr_offset(_COPC_HIERARCHY)
-    if compress:
+        start, hierarchy = len(container.before_points()), container.evlr_offset(_COPC_HIERARCHY)
         compressed = _compress(container, rows, [chunk.points for chunk in octree])
         rows = np.frombuffer(compressed.getvalue(), np.uint8, offset=start)
-    container.move_end_of_points(start + rows.nbytes)
-    if compress and octree and old_hierarchy:
-        moved = dict(zip(octree, _chunks(compressed, container), strict=True))  # pyright: ignore[reportPossiblyUnboundVariable]
-        _update_octree(container, moved, old_hierarchy)
+        container.move_end_of_points(start + rows.nbytes)
+        if octree and hierarchy:
+            moved = dict(zip(octree, _chunks(compressed, container), strict=True))
+            _update_octree(container, moved, hierarchy)
+    else:
+        container.move_end_of_points(len(container.before_points()) + rows.nbytes)
     file.write(container.before_points())
     records.write(file, rows)
     file.write(container.after_points())
