@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float64, Int
+from numpy.typing import ArrayLike
 
 from pcnets._base.errors import UsageError
 
@@ -14,16 +15,17 @@ def triangles(
     """Returns triangles that cover the polygons and keep their winding."""
     is_table = isinstance(polygons, np.ndarray)
     sizes = set(polygons.shape[1:]) if is_table else set(map(len, polygons))
-    if sizes <= {3}:
-        return np.reshape(polygons, (-1, 3)).astype(np.int64)
-    if min(sizes) < 3:
+    if min(sizes, default=3) < 3:
         raise UsageError("has a face with fewer than three corners")
+    if sizes <= {3}:
+        return _indices(polygons).reshape(-1, 3)
     vertices = np.pad(vertices, [(0, 0), (0, 3 - vertices.shape[1])])
-    return np.vstack([_clip_ears(vertices, np.array(polygon, np.int64)) for polygon in polygons])
+    return np.vstack([_clip_ears(vertices, _indices(polygon)) for polygon in polygons])
 
 
-def strip_triangles(strip: Int[np.ndarray, " corners"]) -> Int[np.ndarray, "faces 3"]:
+def strip_triangles(corners: Sequence[int] | np.ndarray) -> Int[np.ndarray, "faces 3"]:
     """Returns the triangles of a strip, in which -1 begins a new strip."""
+    strip = _indices(corners)
     faces = np.column_stack([strip[:-2], strip[1:-1], strip[2:]])
     index = np.arange(len(faces))
     start = np.maximum.accumulate(np.where(faces[:, 0] == -1, index + 1, 0))
@@ -44,6 +46,13 @@ def check_corners(corners: Int[np.ndarray, "*corners"], count: int) -> None:
     """Refuses faces that refer to a vertex which does not exist."""
     if not 0 <= corners.min() <= corners.max() < count:
         raise UsageError(f"has a face whose corner is none of its {count:,} vertices")
+
+
+def _indices(corners: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(corners, np.int64)
+    except OverflowError, ValueError:
+        raise UsageError("has a face whose corner is no index of a vertex") from None
 
 
 def _clip_ears(vertices: np.ndarray, polygon: np.ndarray) -> np.ndarray:

@@ -74,6 +74,7 @@ def assert_nothing_is_lost(source, target):
         test_las.assert_only_labels_are_new(source, target)
 
 
+@pytest.mark.slow
 def test_predict_adds_fields_to_the_users_own_files(tmp_path):
     rng, folder = np.random.default_rng(1), tmp_path / "in"
     folder.mkdir()

@@ -40,6 +40,7 @@ VARIANTS = {
     "thousands spaces": SEMICOLONS.replace("5400000", "5\xa0400\xa0000"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "line break in a cell": 'x,y,z,note,label\n1.5,-2.25,5400000.1,"a\n\n""b"", c",7\n0,1e3,3,d,8',
+    "line break before a point": 'note,x,y,z,label\na,1.5,-2.25,5400000.1,7\n"b\nc",0,1e3,3,8\n',
     "inches": 'x,y,z,note,label\n1.5,-2.25,5400000.1,12" pipe,7\n0,1e3,3,a,8\n',
     "empty cell": "x,y,z,intensity,label\n1.5,-2.25,5400000.1,,7\n0,1e3,3,NA,8\n",
 }  # fmt: skip
@@ -89,6 +90,7 @@ def test_a_missing_coordinate_keeps_its_row(tmp_path):
         ("5\n1 2 3\n4 5 6\n", "2 points, but its header says 5"),
         ("x,y\n1,2\n", "no rows of at least three numbers"),
         ("x,y,z\n", "no rows"),
+        ("1,2,3,a\n4,5,6,b,c,7\n7,8,9,b,c,7\n", "line 1 has other columns"),
         ('x,y,z,note\n1,2,3,a\n4,5,6,"b\n7,8,9,c\n', "line 3 has a quote that is not closed"),
         ('x,y,z,note\n1,2,3,"a\n4,5,6,b\n7,8,9,c"\n', "line 2 has a quote"),
         ('1 2 3 a\n4 5 6 "b""\n', "line 2 has a quote"),

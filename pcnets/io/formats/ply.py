@@ -71,8 +71,7 @@ def read_ply(path: Path, _: Columns) -> Cloud:
     cloud = Cloud.from_fields(fields, allow_2d=True)
     corners = _pop_corners(head, found, "face")
     faces = [polygons.triangles(cloud.points, corners)]
-    for strip in _pop_corners(head, found, "tristrips"):
-        faces.append(polygons.strip_triangles(np.asarray(strip).astype(np.int32)))
+    faces += map(polygons.strip_triangles, _pop_corners(head, found, "tristrips"))
     omitted = [f"{element} {name}" for element, values in found.items() for name in values]
     omitted += ["polygons"] * polygons.any_beyond_triangles(corners)
     omitted += ["texture file"] * any("texturefile" in line.lower() for line in head.lines)

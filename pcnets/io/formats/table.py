@@ -138,8 +138,10 @@ def _logical_lines(file: Iterable[str], layout: Layout) -> Iterator[text.Line]:
         ):
             while (row := _row(line, layout)) and not is_closed(row):
                 _, following = next(lines, (0, ""))
-                is_row = table_layout.is_whole_row(following, layout)
-                if not following or is_row or len(line) > _LONGEST_LINE:
+                swallows_a_row = table_layout.is_whole_row(following, layout) and (
+                    '"' not in following or table_layout.is_whole_row(line, layout)
+                )
+                if not following or swallows_a_row or len(line) > _LONGEST_LINE:
                     raise UsageError(f"line {number} has a quote that is not closed: {row!r:.100}")
                 line += following
         yield number, line

@@ -116,7 +116,7 @@ def without_comment(line: str) -> str:
 
 def is_whole_row(line: str, layout: Layout) -> bool:
     """Returns whether a line has a cell for every column, and numbers enough for a point."""
-    row = cells(line.strip("\r\n").replace('"', ""), layout.separator)
+    row = cells(re.sub('["\r\n]', "", line), layout.separator)
     return len(row) >= len(layout.is_text) and sum(map(_is_number, row)) >= 3
 
 
@@ -175,7 +175,8 @@ def _is_incomplete_row(line: str, separator: str | None, width: int, has_index: 
     numeric = sum(map(_is_number, row))
     is_count = numeric == 1 and _is_number(row[0]) and not has_index
     is_sparse = all(map(_is_value, row)) and len(row) > 1 and not is_count
-    return not is_comment(line) and (is_sparse or 2 <= numeric >= width - 1)
+    is_point = numeric >= 3 and (all(map(_is_number, row[:3])) or line.count('"') % 2 == 1)
+    return not is_comment(line) and (is_sparse or is_point or 2 <= numeric >= width - 1)
 
 
 def _distinct(titles: Sequence[str]) -> list[str]:

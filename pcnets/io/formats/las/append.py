@@ -28,9 +28,13 @@ def append_to_las(file: BinaryIO, original: Original, new: Fields) -> None:
     column, mask = (15, np.uint8(0x1F)) if container.point_format < 6 else (16, np.uint8(0xFF))
 
     described = _describe_all(container, rows.shape[1] - points.base_size(container))
-    old_names = [name.decode(errors="surrogateescape") for name in described["name"]]
+    old_names = [
+        name.partition(b"\0")[0].decode(errors="surrogateescape") for name in described["name"]
+    ]
     *renamed, previous = names.make_room([*old_names, "classification"], new)
-    described["name"] = list(map(text.encode, renamed))
+    for descriptor, old, name in zip(described, old_names, renamed, strict=True):
+        if name != old:
+            descriptor["name"] = text.encode(name)
     added = records.pack({previous: rows[:, column] & mask, **further})
     more = [extra_bytes.describe(name, added.dtype[name]) for name in added.dtype.names or ()]
     extra_bytes.store(container, np.concatenate([described, *more]))

@@ -23,6 +23,7 @@ _COPC_ENTRY = np.dtype([("key", "V16"), ("offset", "<u8"), ("size", "<i4"), ("po
 
 _POINTS_AT_ONCE = 1 << 20
 _UNCHUNKED, _LAYERED = 1, 3  # LASzip's compressors. 2 is pointwise, in chunks.
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format. Each extra byte has one more.
 _PID_AT_IMPORT = os.getpid()
 
 type Rows = UInt8[np.ndarray, "n size"]
@@ -174,6 +175,8 @@ def _chunks(file: BinaryIO, container: Container) -> list[Chunk]:
         for offset, (points, length) in zip(offsets, table, strict=False)
         if points and length > size
     ]
+    if laszip[0] == _LAYERED:
+        _check_layers(file, container, chunks)
     if chunks and not vlr.uses_variable_size_chunks():
         # The last chunk is not full, and only a layered one states its count.
         rest = container.point_count - sum(chunk.points for chunk in chunks[:-1])
@@ -181,6 +184,16 @@ def _chunks(file: BinaryIO, container: Container) -> list[Chunk]:
         chunks[-1] = chunks[-1]._replace(points=min(max(stated, 1), chunks[-1].points))
     text.check_count(sum(chunk.points for chunk in chunks), container.point_count, "points")
     return chunks
+
+
+def _check_layers(file: BinaryIO, container: Container, chunks: list[Chunk]) -> None:
+    """Refuses layers larger than their chunk, for which lazrs would allocate gigabytes."""
+    size = container["point_size"]
+    length = 4 * (_LAYERS.get(container.point_format, 0) + size - base_size(container))
+    for chunk in chunks:
+        file.seek(chunk.offset + size + 4)  # The sizes follow the first point and the count.
+        if np.frombuffer(file.read(length).ljust(length), "<u4").sum() > chunk.size:
+            raise UsageError(f"has damaged compressed points at byte {chunk.offset:,}")
 
 
 def _compress(container: Container, rows: Rows, chunk_sizes: list[int]) -> io.BytesIO:
