@@ -16,12 +16,10 @@ type Amount = Annotated[float, pydantic.Field(ge=0)]
 type Positive = Annotated[float, pydantic.Field(gt=0)]
 type Share = Annotated[float, pydantic.Field(gt=0, le=1)]
 type Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
-type Names = Annotated[
-    tuple[str, ...],
-    pydantic.BeforeValidator(
-        lambda names: [n.strip() for n in names.split(",")] if isinstance(names, str) else names
-    ),
-]
+CommaSeparated = pydantic.BeforeValidator(
+    lambda names: [n.strip() for n in names.split(",")] if isinstance(names, str) else names
+)
+type Names = Annotated[tuple[str, ...], CommaSeparated]
 
 OWN = "own"  # A setting's value in place of an object that was passed in Python.
 CODE_HINT = "Your own code is named as FILE.py:NAME or package.module:NAME."

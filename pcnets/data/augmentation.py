@@ -1,9 +1,11 @@
 """Random changes to training clouds, made on the device inside the training step."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from pcnets._base.settings import Amount, Fraction, Positive, section
@@ -31,7 +33,11 @@ class Augmentation:
             raise ValueError(f"scale must be [lowest, highest], got {list(self.scale)}")
 
     def __call__(
-        self, batch: Batch, key: PRNGKeyArray, normalization: Normalization = "none"
+        self,
+        batch: Batch,
+        key: PRNGKeyArray,
+        normalization: Normalization = "none",
+        feature_groups: Sequence[int] = (),
     ) -> Batch:
         """Returns the augmented batch, normalised after its rotation as a rotated input is."""
         size, _, axes = batch.points.shape
@@ -45,11 +51,8 @@ class Augmentation:
         if self.mirror:
             signs = jax.random.rademacher(mirroring, (size, 1), jnp.float32)
             factors *= jnp.where(jnp.arange(axes) == 0, signs, 1)
-        if self.feature_dropout and batch.features is not None:
-            # The last is the one that geometry gives: a height, or a size.
-            kept = jax.random.uniform(zeroing, (size, 1, 1)) >= self.feature_dropout
-            is_last = jnp.arange(batch.features.shape[2]) == batch.features.shape[2] - 1
-            batch = batch._replace(features=jnp.where(kept | is_last, batch.features, 0))
+        if self.feature_dropout:
+            batch = _drop_features(batch, feature_groups, self.feature_dropout, zeroing)
         if self.refit:
             batch = normalize(stretch(batch, factors), normalization)
         else:
@@ -60,6 +63,21 @@ class Augmentation:
             points += self.jitter * jax.random.normal(jittering, points.shape, jnp.float32)
         batch = batch._replace(points=points)
         return _drop_points(batch, self.input_dropout, dropping) if self.input_dropout else batch
+
+
+def _drop_features(batch: Batch, groups: Sequence[int], rate: float, key: PRNGKeyArray) -> Batch:
+    """Zeroes all measured features of some clouds, and single ones of others, as files lack them."""
+    size, count = len(batch.mask), len(groups) + (batch.normals is not None)
+    kept = jnp.repeat(jax.random.uniform(key, (size, 1, 1)) >= rate, count, axis=2)
+    if count > 1:
+        kept &= jax.random.uniform(jax.random.fold_in(key, 1), kept.shape) >= rate
+    if batch.normals is not None:
+        batch = batch._replace(normals=jnp.where(kept[..., -1:], batch.normals, 0))
+    if batch.features is not None and groups:
+        kept = jnp.repeat(kept[..., : len(groups)], np.array(groups), axis=2)
+        derived = jnp.ones((size, 1, batch.features.shape[2] - sum(groups)), bool)
+        batch = batch._replace(features=jnp.where(jnp.dstack([kept, derived]), batch.features, 0))
+    return batch
 
 
 def _drop_points(batch: Batch, most: float, key: PRNGKeyArray) -> Batch:

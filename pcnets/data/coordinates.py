@@ -31,3 +31,8 @@ def finite_rows(cloud: Cloud) -> Bool[np.ndarray, " n"]:
 def to_z_up(vectors: Float[np.ndarray, "n d"], up_axis: Axis) -> Float[np.ndarray, "n d"]:
     """Rotates `up_axis` onto z. Two-dimensional vectors stay as they are."""
     return vectors @ _TO_Z_UP[up_axis] if vectors.shape[1] == 3 else vectors
+
+
+def count_not_finite(cloud: Cloud) -> int:
+    """Counts the points that have a coordinate which is not finite."""
+    return int(np.count_nonzero(~np.isfinite(cloud.points).all(axis=1)))

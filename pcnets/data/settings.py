@@ -4,9 +4,21 @@ from typing import Annotated, ClassVar, Literal, override
 
 import pydantic
 
-from pcnets._base.settings import Fraction, Names, PointCount, Positive, UserTable, one_of, section
+from pcnets._base.settings import (
+    Amount,
+    CommaSeparated,
+    Fraction,
+    Names,
+    PointCount,
+    Positive,
+    UserTable,
+    one_of,
+    section,
+)
 from pcnets.data.coordinates import Axis
+from pcnets.data.scans.units import Unit
 from pcnets.data.sources.catalog import DATASETS
+from pcnets.io import names
 
 type Normalization = Literal["ball", "cube", "none"]
 type Orientation = Literal["aligned", "upright", "any"]
@@ -75,11 +87,32 @@ class ScanSettings(DataSettings):
     radius: Positive | None = None
     num_points: Annotated[PointCount, pydantic.Field(ge=16)] | None = None
     spacing: Positive | None = None
+    unit: Unit | None = None
+    drop_noise: bool = False
+    context: Annotated[tuple[Literal["height", "terrain", "shape"], ...], CommaSeparated] = (
+        "height",
+    )
+    partly_labelled: bool | None = None
+    keep_labels: bool = False
+    variants: Annotated[int, pydantic.Field(ge=0, le=100)] = 0
+    slope: Amount | None = None
+    file_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
 
     is_cropped: ClassVar[bool] = True
 
+    @property
+    def listed_ids(self) -> list[int]:
+        """The ids in `ignore` and in `classes`."""
+        return [*self.ignore, *(each for ids in self.classes.values() for each in ids)]
+
+    def is_label_field(self, name: str) -> bool:
+        """Returns whether a field of that name would be taken for the labels."""
+        return names.plain(name) in (
+            {names.plain(self.label_field)} if self.label_field else names.LABELS
+        )
+
     def __post_init__(self) -> None:
-        ids = [*self.ignore, *(each for ids in self.classes.values() for each in ids)]
+        ids = self.listed_ids
         if repeated := sorted({each for each in ids if ids.count(each) > 1}):
             raise ValueError(f"classes and ignore list the ids {repeated} more than once")
         first_ids = sorted(self.classes.items(), key=lambda item: item[1][:1])

@@ -29,12 +29,14 @@ class Input[Item](NamedTuple):
     Attributes:
         cloud: The cloud as it was given.
         item: Its preprocessed form.
-        rows: For each point of the cloud, its row in the item, or -1 if it is not finite.
+        rows: For each point of the cloud, its row in the item, or -1 if it takes no part.
+        kept: The labels that stay as the cloud has them, masked for every other point.
     """
 
     cloud: Cloud
     item: Item
     rows: Int[np.ndarray, " n"]
+    kept: np.ma.MaskedArray | None = None
 
 
 class Piece(NamedTuple):
@@ -126,6 +128,11 @@ class Split[Item, Settings: DataSettings](abc.ABC):
     @property
     def categories(self) -> Sequence[str]:
         """The categories of object, if a network must be told which one it sees."""
+        return ()
+
+    @property
+    def feature_groups(self) -> tuple[int, ...]:
+        """The widths of the first features, which an input may lack. The rest are derived."""
         return ()
 
     def training_batch(self, numbers: Int[np.ndarray, " b"], rows: range, seed: Seed) -> Batch:

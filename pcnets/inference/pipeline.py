@@ -11,6 +11,7 @@ from pcnets import io
 from pcnets._base import progress
 from pcnets._base.errors import FileError, in_file
 from pcnets.data import Batch, Input, Split
+from pcnets.data.coordinates import count_not_finite
 from pcnets.inference.forward import Forward
 from pcnets.tasks.shrec_metrics import unit_rows
 
@@ -59,7 +60,7 @@ class Pipeline:
                     raise
                 on_error(error)
             else:
-                progress.warn_not_finite(int((prepared.rows < 0).sum()), name)
+                progress.warn_not_finite(count_not_finite(cloud), name)
                 yield given, prepared
 
 

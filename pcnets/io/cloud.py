@@ -161,6 +161,22 @@ class Cloud:
             return None
         return ids if known.all() else None
 
+    def label_field(self, field: str | None = None) -> str:
+        """Returns the name of the field that `label_ids` reads, or raises as that does."""
+        wanted = names.LABELS if field is None else {names.plain(field)}
+        found = [name for name in self.fields if names.plain(name) in wanted]
+        found = [field] if field is not None and field in self.fields else found
+        if len(found) > 1:  # LAS has a classification whether or not anyone filled it in.
+            found = [name for name in found if self.fields[name].any()] or found
+        if len(found) != 1:
+            problem = (
+                "several fields that could be labels" if found else f"no {field or 'label'} field"
+            )
+            hint = f"Choose with data.label_field: {', '.join(found or self.fields)}."
+            hint += f" {NAME_THE_COLUMNS}" if self.has_unnamed_fields else ""
+            raise UsageError(f"has {problem}. {hint if self.fields else ''}".strip())
+        return found[0]
+
     def label_ids(
         self, field: str | None = None
     ) -> tuple[Int64[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
@@ -175,18 +191,7 @@ class Cloud:
         Raises:
             UsageError: If no field or several fields match, or a value is not an integer.
         """
-        wanted = names.LABELS if field is None else {names.plain(field)}
-        found = [name for name in self.fields if names.plain(name) in wanted]
-        found = [field] if field is not None and field in self.fields else found
-        if len(found) > 1:  # LAS has a classification whether or not anyone filled it in.
-            found = [name for name in found if self.fields[name].any()] or found
-        if len(found) != 1:
-            problem = (
-                "several fields that could be labels" if found else f"no {field or 'label'} field"
-            )
-            hint = f"Choose with data.label_field: {', '.join(found or self.fields)}."
-            hint += f" {NAME_THE_COLUMNS}" if self._has_unnamed_fields() else ""
-            raise UsageError(f"has {problem}. {hint if self.fields else ''}".strip())
+        found = [self.label_field(field)]
         values = self.fields[found[0]]
         if values.dtype.kind in "iub":
             return values.astype(np.int64), np.ones(len(values), bool)
@@ -233,10 +238,12 @@ class Cloud:
             An error to raise, which lists the fields that the cloud has.
         """
         hint = f"Its fields are {', '.join(self.fields)}." if self.fields else "It has no fields."
-        hint = NAME_THE_COLUMNS if self._has_unnamed_fields() else hint
+        hint = NAME_THE_COLUMNS if self.has_unnamed_fields else hint
         return UsageError(f"has no {name}. {hint}")
 
-    def _has_unnamed_fields(self) -> bool:
+    @property
+    def has_unnamed_fields(self) -> bool:
+        """Whether it came from a table with columns that nothing named."""
         return any(field.startswith("column_") for field in self.fields)
 
 

@@ -9,7 +9,7 @@ from pcnets.io import files, formats
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini"}
 _SIDE_FILES = {
     ".md", ".mtl", ".png", ".jpg", ".jpeg", ".pdf", ".html", ".json", ".toml", ".yaml", ".yml",
-    ".xml", ".prj", ".lax", ".py", ".ipynb",
+    ".xml", ".prj", ".lax", ".py", ".ipynb", ".label", ".labels", ".seg",
 }  # fmt: skip
 _NOTICES = {"readme", "license", "licence", "copying", "notes", "info", "metadata", "classes"}
 

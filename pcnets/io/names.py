@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from pcnets._base.errors import UsageError
 
+_DEGREES = ("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat")
+
 # Each is a list of spellings, in order of preference, of the columns that belong together.
 COORDINATES = [
     ("x", "y", "z"),
@@ -12,6 +14,7 @@ COORDINATES = [
     *((f"x{word}", f"y{word}", f"z{word}") for word in ("pos", "coord", "coordinate")),
     ("points0", "points1", "points2"),
     *(("easting", "northing", up) for up in ("elevation", "height", "altitude", "z")),
+    *((*pair, up) for pair in _DEGREES for up in ("elevation", "height", "altitude", "alt", "z")),
     *(("x", "y", up) for up in ("elevation", "height", "altitude")),
 ]
 NORMALS = [

@@ -102,16 +102,19 @@ class Segmentation:
     up_axis: Axis
     _scores: Float[np.ndarray, "rows classes"]
     _rows: Int[np.ndarray, " n"]  # Each point's row of the scores, or -1.
+    _kept: np.ma.MaskedArray | None = None  # The labels that stay as the cloud had them.
 
     @functools.cached_property
     def labels(self) -> Int[np.ndarray, " n"]:
-        """The id of each point's most probable class."""
-        return np.append(self.ids[self._scores.argmax(axis=1)], self.no_label)[self._rows]
+        """The id of each point's most probable class, or its own label where that is kept."""
+        labels = np.append(self.ids[self._scores.argmax(axis=1)], self.no_label)[self._rows]
+        return labels if self._kept is None else np.where(self._kept.mask, labels, self._kept.data)
 
     @functools.cached_property
     def confidence(self) -> Float[np.ndarray, " n"]:
-        """The probability of each point's label."""
-        return np.append(self._scores.max(axis=1), np.float32(0))[self._rows]
+        """The probability of each point's label, or 0 where the label is not the model's."""
+        confidence = np.append(self._scores.max(axis=1), np.float32(0))[self._rows]
+        return confidence if self._kept is None else confidence * self._kept.mask
 
     @property
     def probabilities(self) -> Float[np.ndarray, "n classes"]:

@@ -126,7 +126,9 @@ class ScanSegmentation(_PointLabelling[Scans]):
         settings = split.settings
         ids = np.array([merged[0] for merged in settings.classes.values()])
         no_label, up_axis = (*settings.ignore, _unused_id(ids))[0], settings.up_axis
-        return Segmentation(given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows)
+        return Segmentation(
+            given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows, given.kept
+        )
 
     @override
     def assess(self, scores: PointScores, split: Scans) -> Assessment:

@@ -80,7 +80,9 @@ class _Loop:
         self.total_steps, self.seed = self.epochs * self.epoch_steps, np.int32(self.settings.seed)
 
         self.model = model
-        self.preparer = Preparer(self.model, experiment.augmentation, experiment.data.fit_into)
+        self.preparer = Preparer(
+            self.model, experiment.augmentation, experiment.data.fit_into, self.train.feature_groups
+        )
         self.trainer = build_trainer(experiment, self.model, self.total_steps, own)
         parallel.make_room_for_programs()
         if experiment.model.name not in MODELS:

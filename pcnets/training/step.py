@@ -59,6 +59,7 @@ class Preparer(ComparedByContent):
     model: nn.Module
     augmentation: Augmentation
     normalization: Normalization
+    feature_groups: tuple[int, ...] = ()
 
     @functools.partial(jax.jit, static_argnums=0)
     def inputs(
@@ -77,7 +78,7 @@ class Preparer(ComparedByContent):
     def _of_step(self, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""]) -> StepInputs:
         key = jax.random.fold_in(jax.random.key(seed), step)
         augmenting, dropout, sampling = jax.random.split(key, 3)
-        batch = self.augmentation(batch, augmenting, self.normalization)
+        batch = self.augmentation(batch, augmenting, self.normalization, self.feature_groups)
         geometry = {}
         if isinstance(self.model, Network):
             cloud = batch.points, batch.inputs().get("features"), batch.mask

@@ -17,6 +17,7 @@ _ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1
 
 _LEAST_RECALL = 0.975  # Of each class's points on average, if every voxel were labelled rightly.
 _MOST_KEPT = 0.75  # With more voxels to a point than this, smaller ones gain nothing.
+_STEEPEST = 0.5
 _SMALLEST_CROP, LARGEST_CROP = 256, 4096
 
 
@@ -30,12 +31,13 @@ class Sample(NamedTuple):
 
 
 def sample(points: np.ndarray, labels: np.ndarray, known: np.ndarray) -> Sample:
+    points = points - np.median(points, axis=0)
     near = cells.lowest(np.einsum("nd,nd->n", points, points), _SAMPLE_POINTS)
     return Sample(points[near], labels[near], known[near], len(near) / np.count_nonzero(near))
 
 
 def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float]:
-    """Returns values for `voxel_size`, `radius`, `spacing` and `num_points`."""
+    """Returns values for `voxel_size`, `radius`, `spacing`, `num_points` and `slope`."""
     voxel_size = settings.voxel_size or _voxel_size(samples)
     radii, spacings, sizes = [], [], []
     for points, _, _, times in samples:
@@ -44,12 +46,26 @@ def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
         radii.append(neighbor_distance(kept[cells.partition(kept, count)[0]], count))
         spacings.append(spacing_of(radii[-1], len(points) / len(kept)))
         sizes.append(len(kept) * times)
-    return {
+    slope = {"slope": float(f"{max(map(_slope, samples)):.2f}")} if settings.variants else {}
+    return slope | {
         "voxel_size": voxel_size,
         "radius": float(f"{np.median(radii) or 2 * voxel_size:.2g}"),
         "spacing": float(f"{np.median(spacings) or voxel_size:.2g}"),
         "num_points": int(np.clip(2 ** np.ceil(np.log2(max(sizes))), _SMALLEST_CROP, LARGEST_CROP)),
     }
+
+
+def _slope(sample: Sample) -> float:
+    """Returns how steep the ground is: the slope of a plane through a coarse grid's low points."""
+    points = sample.points
+    size = np.ptp(np.quantile(points[:, :2], [0.05, 0.95], axis=0), axis=0).max() / 4 or 1
+    keys = voxels.column_keys(points, size)
+    columns = (points[keys == key] for key in np.unique(keys)[:100])
+    lows = [each[each[:, 2].argsort()[len(each) // 50]] for each in columns if len(each) >= 100]
+    if len(lows) < 6:
+        return 0.0
+    lows = np.array(lows) - np.mean(lows, axis=0)
+    return min(float(np.hypot(*np.linalg.lstsq(lows[:, :2], lows[:, 2])[0])), _STEEPEST)
 
 
 def _voxel_size(samples: Sequence[Sample]) -> float:

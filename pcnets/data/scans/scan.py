@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Float64, Int, Int32, Int64
 
-from pcnets._base.errors import UsageError
 from pcnets.data.batches import UNLABELLED, Batch
-from pcnets.data.coordinates import finite_rows, to_z_up
-from pcnets.data.scans import cells, features, voxels
+from pcnets.data.scans import cells, labels, measurements, neighborhoods, variants, voxels
+from pcnets.data.scans.context import Context
+from pcnets.data.scans.measurements import Measurements
 from pcnets.data.settings import ScanSettings
 from pcnets.io import Cloud
 
 # In units of the first radius.
-_GROUND_CELL, _HEIGHT_SCALE = 8, 4
 _FARTHEST = 4096  # From a crop's middle. A stray beyond would cost the rest their precision.
 
 # Of a voxel. Coordinates are rounded to it, so that ties fall alike wherever a scan lies.
@@ -38,14 +37,15 @@ class Tile(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """A point for each voxel, z up and about the median, in the order of their cells.
+    """A point for each voxel, z up and near the origin, in the order of their cells.
 
     Attributes:
-        points: Coordinates in the file's units.
+        points: The coordinates.
         normals: The normals if they are a feature, and else an array without columns.
-        features: The other features as the file has them, then the height above the ground.
+        features: The other features as the file has them, then the context.
         boxes: The bounding box of each cell. A cell fills at most half a crop.
-        owners: The voxel of each of the file's points, or -1 if it is not finite.
+        owners: The voxel of each of the file's points, or -1 if it is not finite or is flagged as
+            noise.
         ids: The label ids that occur.
         truth: For each of the file's points, the place of its label in `ids`, or `UNLABELLED`.
         labels: The same for each voxel.
@@ -68,8 +68,9 @@ class Scan(NamedTuple):
         points = ((points - np.median(points[::8], axis=0)) / settings.radius).clip(
             -_FARTHEST, _FARTHEST
         )
-        scaled = (values[:, :-1] - (settings.feature_means or 0)) / (settings.feature_scales or 1)
-        values[:, :-1] = np.nan_to_num(scaled).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        measured = values[:, : len(settings.feature_means or ())]
+        scaled = (measured - (settings.feature_means or 0)) / (settings.feature_scales or 1)
+        measured[:] = np.nan_to_num(scaled).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return Batch(
             points.astype(np.float32),
             np.ones(len(chosen), bool),
@@ -94,50 +95,51 @@ class Scan(NamedTuple):
         return spacing_of(neighbor_distance(self.points, len(self.boxes)), density)
 
 
-def preprocess(cloud: Cloud, settings: ScanSettings, *, labelled: bool) -> Scan:
-    """Thins a cloud to voxels, computes their features, and cuts them into cells."""
-    assert settings.voxel_size and settings.radius and settings.num_points
-    assert settings.features is not None
-    finite, points = upright(cloud, settings)
-    step = _FINEST * settings.voxel_size
-    points = np.round(points / step) * step
-    scalars = [features.feature(cloud, name) for name in features.scalars(settings.features)]
-    values = np.hstack([np.empty((len(finite), 0), np.float32), *scalars])[finite]
-    normals = values[:, :0]
-    if features.has_normals(settings.features):
-        normals = features.feature(cloud, features.NORMALS)[finite]
-        normals = to_z_up(np.nan_to_num(normals), settings.up_axis)
-    ids, truth = np.empty(0, np.int64), np.full(len(finite), UNLABELLED, np.int32)
-    if labelled:
-        given, known = cloud.label_ids(settings.label_field)
-        ids, truth[known] = np.unique(given[known], return_inverse=True)
+def preprocess(
+    cloud: Cloud, settings: ScanSettings, *, labelled: bool, variant: int = 0
+) -> tuple[Scan, list[str]]:
+    """Converts a cloud to a scan, or to a random variant of it for training.
 
-    kept, owners = voxels.thinned(points, settings.voxel_size, [truth[finite], normals, values])
+    Returns:
+        The scan, and the features that the cloud lacks.
+    """
+    used, points = measurements.usable_points(cloud, settings)
+    normals, values, missing = measurements.measured_features(cloud, used, settings)
+    ids, truth = np.empty(0, np.int64), np.full(len(used), UNLABELLED, np.int32)
+    if labelled:
+        found = labels.read(cloud, settings)
+        labels.check_words(found, settings)
+        ids, truth[found.known] = np.unique(found.ids[found.known], return_inverse=True)
+    measured = Measurements(points, normals, values, truth[used])
+    if variant:
+        return _voxelized(variants.varied(measured, settings, variant), ids, settings), missing
+    scan, owners = _voxelized(measured, ids, settings), np.full(len(used), -1, np.int32)
+    owners[used] = scan.owners
+    return scan._replace(owners=owners, truth=truth), missing
+
+
+def _voxelized(measured: Measurements, ids: np.ndarray, settings: ScanSettings) -> Scan:
+    """Thins points to voxels, drops noise, adds the context, and cuts the voxels into cells."""
+    assert settings.voxel_size and settings.num_points
+    step = _FINEST * settings.voxel_size
+    points, (_, normals, values, truth) = np.round(measured.points / step) * step, measured
+    kept, owners = voxels.thinned(points, settings.voxel_size, [truth, normals, values])
+    context = Context(points[kept], settings)
+    if context.is_noise.any():  # A point that is noise gets the label of the nearest voxel.
+        owners = neighborhoods.nearest_kept(points[kept], ~context.is_noise)[owners]
+        kept = kept[~context.is_noise]
+
     count = 1 if len(kept) <= settings.num_points else -(-len(kept) // (settings.num_points // 2))
     order, boxes = cells.partition(points[kept], count)
     kept, places = kept[order], np.empty(len(kept), np.int32)
     places[order] = np.arange(len(kept))
-    all_owners = np.full(len(finite), -1, np.int32)
-    all_owners[finite] = places[owners]
-
-    points, labels = points[kept], truth[finite][kept]
-    heights = voxels.heights(points, _GROUND_CELL * settings.radius)
-    heights = np.arcsinh(heights / np.float32(_HEIGHT_SCALE * settings.radius)).clip(-5, 5)
-    values = np.column_stack([values[kept], heights * (settings.orientation != "any")])
-    by_cell = np.split(labels + 1, cells.starts(len(kept), count)[1:-1])
+    values = np.column_stack([values[kept], context.features(settings.context)[order]])
+    by_cell = np.split(truth[kept] + 1, cells.starts(len(kept), count)[1:-1])
     counts = np.array([np.bincount(each, minlength=len(ids) + 1)[1:] for each in by_cell], np.int32)
     normals = normals[kept].astype(np.float32)
-    return Scan(points, normals, values, boxes, all_owners, ids, truth, labels, counts)
-
-
-def upright(cloud: Cloud, settings: ScanSettings) -> tuple[np.ndarray, Float64[np.ndarray, "n 3"]]:
-    """Returns which points are finite, and those points with z up and about their median."""
-    if cloud.points.shape[1] != 3:
-        raise UsageError(f"a scan needs 3 coordinates, got {cloud.points.shape[1]}")
-    finite = finite_rows(cloud)
-    points = to_z_up(cloud.points[finite], settings.up_axis)
-    points -= np.median(points, axis=0)
-    return finite, points
+    return Scan(
+        points[kept], normals, values, boxes, places[owners], ids, truth, truth[kept], counts
+    )
 
 
 def spacing_of(voxel_neighbor_distance: float, points_per_voxel: float) -> float:

@@ -1,5 +1,6 @@
 """A split of scans, which a network sees in crops and tiles."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,14 +14,16 @@ from pcnets._base.errors import UsageError
 from pcnets._base.progress import log
 from pcnets.data import cache
 from pcnets.data.batches import UNLABELLED, Batch, Seed
+from pcnets.data.coordinates import count_not_finite
 from pcnets.data.orders import Order
-from pcnets.data.scans import cells, features, inspection
+from pcnets.data.scans import cells, context, features, inspection, labels
 from pcnets.data.scans.scan import Scan, preprocess
 from pcnets.data.settings import ScanSettings
 from pcnets.data.sources.reader import DatasetReader
 from pcnets.data.sources.source import Example
 from pcnets.data.split import Input, Piece, Split, Splits
 from pcnets.io import Cloud
+from pcnets.io.cloud import NAME_THE_COLUMNS
 
 # A class gains by a power of how many times rarer it is than the commonest, up to a cap.
 _SAMPLING_POWER, _SAMPLING_CAP = 0.5, 20.0
@@ -39,7 +42,13 @@ class _Balance(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Scans(Split[Scan, ScanSettings]):
-    """Scans with a label for each point. The numbers to `draw` are those of their cells."""
+    """Scans with a label for each point. The numbers to `draw` are those of their cells.
+
+    Attributes:
+        variants: Randomly varied copies of the items, which training draws from too.
+    """
+
+    variants: Sequence[Scan] = ()
 
     labelled_with = "points"
     per_point = True
@@ -55,6 +64,10 @@ class Scans(Split[Scan, ScanSettings]):
         reader.report(problem for problem in problems if problem not in reported)
         train, test = (cls._from_cache(cached[each], settings, each) for each in ("train", "test"))
         val = cls._from_cache(cached["val"], settings, "val") if cached["val"].entries else None
+        copies = [_cached(reader, settings, "train", 1 + n) for n in range(settings.variants)]
+        train = copy.replace(
+            train, variants=[Scan(*x.arrays) for each in copies for x in each.entries]
+        )
         if absent := np.array(train.classes)[train._balance.counts == 0].tolist():
             log.warning(f"No training file has a point of {', '.join(absent)}.")
         return Splits(train, val, test)
@@ -77,7 +90,10 @@ class Scans(Split[Scan, ScanSettings]):
 
     @override
     def prepare(self, cloud: Cloud, name: str) -> Input[Scan]:
-        scan = preprocess(cloud, self.settings, labelled=False)
+        scan, missing = preprocess(cloud, self.settings, labelled=False)
+        if missing:
+            hint = f" {NAME_THE_COLUMNS}" if cloud.has_unnamed_fields else ""
+            log.warning(f"{name} has no {' or '.join(missing)}, and is labelled without.{hint}")
         spacing, trained = scan.spacing(), self.settings.spacing or 1
         if not spacing:
             log.warning(
@@ -89,11 +105,27 @@ class Scans(Split[Scan, ScanSettings]):
                 f"The spacing of {name} is about {spacing:.2g}, but the model was trained at "
                 f"{trained:.2g}. Its labels may be poor; is it in the model's units?"
             )
-        return Input(cloud, scan, scan.owners)
+        ids, is_kept = (
+            cloud.fields.get("classification"),
+            labels.flagged_noise(cloud, self.settings),
+        )
+        if self.settings.keep_labels:
+            existing = labels.existing(cloud, self.settings)
+            ids, is_kept = existing.ids, is_kept | existing.known
+        kept = np.ma.masked_array(ids, ~is_kept) if is_kept.any() else None
+        return Input(cloud, scan, scan.owners, kept)
+
+    @property
+    @override
+    def feature_groups(self) -> tuple[int, ...]:
+        return tuple(map(features.width, features.scalars(self.settings.features or ())))
 
     @override
     def blank_batch(self, size: int) -> Batch:
-        rows, channels = (size, self._crop_size), len(self.settings.feature_means or ()) + 1
+        rows, settings = (size, self._crop_size), self.settings
+        channels = len(settings.feature_means or ()) + sum(
+            map(context.WIDTHS.__getitem__, settings.context)
+        )
         points = np.zeros((*rows, 3), np.float32)
         return Batch(
             points,
@@ -117,7 +149,7 @@ class Scans(Split[Scan, ScanSettings]):
         """Returns the voxels nearest to a random one of a cell."""
         item = int(self._first_cells.searchsorted(number, "right")) - 1
         scan, outputs, cell = (
-            self.items[item],
+            self._drawn[item],
             self._outputs[item],
             number - self._first_cells[item],
         )
@@ -133,8 +165,8 @@ class Scans(Split[Scan, ScanSettings]):
         scan = self.items[item]
         for rows, weights, is_own in scan.tiles(self._crop_size):
             tile = scan.crop(rows, self.settings)
-            labels = self._outputs[item][np.where(is_own, tile.labels, UNLABELLED)]
-            yield Piece([tile._replace(labels=labels)] * votes, rows, weights.astype(np.float32))
+            truth = self._outputs[item][np.where(is_own, tile.labels, UNLABELLED)]
+            yield Piece([tile._replace(labels=truth)] * votes, rows, weights.astype(np.float32))
 
     @override
     def join(self, item: int, outputs: Iterable[tuple[Piece, Any]]) -> Float[np.ndarray, "m c"]:
@@ -151,7 +183,7 @@ class Scans(Split[Scan, ScanSettings]):
 
     @override
     def num_pieces(self) -> int:
-        return int(self._first_cells[-1])
+        return int(self._first_cells[len(self)])
 
     def truth(self, item: int) -> Int[np.ndarray, " n"]:
         """Returns the right output for each point of a file, or `UNLABELLED`."""
@@ -183,8 +215,12 @@ class Scans(Split[Scan, ScanSettings]):
         return self.settings.num_points or 0
 
     @functools.cached_property
+    def _drawn(self) -> list[Scan]:
+        return [*self.items, *self.variants]
+
+    @functools.cached_property
     def _first_cells(self) -> Int[np.ndarray, " scans+1"]:
-        return np.cumsum([0, *(len(scan.boxes) for scan in self.items)])
+        return np.cumsum([0, *(len(scan.boxes) for scan in self._drawn)])
 
     @functools.cached_property
     def _outputs(self) -> list[Int[np.ndarray, " ids+1"]]:
@@ -199,27 +235,31 @@ class Scans(Split[Scan, ScanSettings]):
                 )
         return [
             np.array([*(by_id[each] for each in scan.ids.tolist()), UNLABELLED], np.int32)
-            for scan in self.items
+            for scan in self._drawn
         ]
 
     @functools.cached_property
     def _balance(self) -> _Balance:
         by_cell = np.vstack([
             scan.counts @ (outputs[:-1, None] == np.arange(len(self.classes)))
-            for scan, outputs in zip(self.items, self._outputs, strict=True)
+            for scan, outputs in zip(self._drawn, self._outputs, strict=True)
         ])  # fmt: skip
         counts = by_cell.sum(axis=0)
         rarity = counts.max(initial=0) / np.maximum(counts, 1)
         loss_weights = np.minimum(rarity**_LOSS_POWER, _LOSS_CAP).astype(np.float32)
         sampling_weights = np.minimum(rarity**_SAMPLING_POWER, _SAMPLING_CAP)
         cell_weights = by_cell @ sampling_weights
+        by_scan = np.add.reduceat(cell_weights, self._first_cells[:-1]).clip(1)
+        cell_weights *= np.repeat(by_scan**-self.settings.file_balance, np.diff(self._first_cells))
         return _Balance(counts, loss_weights, np.append(sampling_weights, 0), cell_weights)
 
 
-def _cached(reader: DatasetReader, settings: ScanSettings, split: str) -> cache.Cached:
+def _cached(
+    reader: DatasetReader, settings: ScanSettings, split: str, variant: int = 0
+) -> cache.Cached:
     def entry(example: Example) -> cache.Entry:
-        scan = preprocess(example.cloud, settings, labelled=True)
-        return cache.Entry(scan, [], int((scan.owners < 0).sum()))
+        scan, _ = preprocess(example.cloud, settings, labelled=True, variant=variant)
+        return cache.Entry(scan, [], count_not_finite(example.cloud))
 
-    read = "label_field", "features", "voxel_size", "radius", "num_points", "orientation"
-    return reader.cached(split, entry, [getattr(settings, name) for name in read])
+    unread = {"dir": None, "feature_means": None, "feature_scales": None, "file_balance": 0}
+    return reader.cached(split, entry, (copy.replace(settings, **unread, variants=0), variant))

@@ -40,10 +40,16 @@ def thinned(
     return kept, owners
 
 
+def column_keys(points: Float[np.ndarray, "n 3"], size: float) -> Int[np.ndarray, " n"]:
+    """Returns the column of a grid that each point is in, as `(x << 32) + y`."""
+    x, y = np.floor(points[:, :2] / size + _OFFSETS[:2]).clip(-(2**30), 2**30).astype(np.int64).T
+    return (x << 32) + y
+
+
 def heights(points: Float[np.ndarray, "n 3"], size: float) -> Float32[np.ndarray, " n"]:
     """Returns each point's height above the lowest ground in the nine grid columns around it."""
-    x, y = np.floor(points[:, :2] / size + _OFFSETS[:2]).clip(-(2**30), 2**30).astype(np.int64).T
-    columns, owners, counts = np.unique((x << 32) + y, return_inverse=True, return_counts=True)
+    keys = column_keys(points, size)
+    columns, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
     left, grounds = points[:, 2].copy(), np.full(len(columns), np.inf)
     for ignored in range(_LOWEST_IGNORED + 1):
         lowest = np.full(len(columns), np.inf)

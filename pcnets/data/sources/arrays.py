@@ -79,5 +79,6 @@ _EXAMPLES = {"classes": _with_class, "points": _with_point_labels, "targets": _w
 def _digest(cloud: io.Cloud) -> str:
     content = hashlib.sha256(repr(list(cloud.fields)).encode())
     for array in (cloud.points, *cloud.fields.values(), [] if cloud.faces is None else cloud.faces):
-        content.update(np.asarray(array).tobytes())
+        array = np.asarray(array)
+        content.update((array.astype(str) if array.dtype == object else array).tobytes())
     return content.hexdigest()[:16]

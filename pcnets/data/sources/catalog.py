@@ -11,6 +11,7 @@ from pcnets.data.sources.layouts import (
     hdf5,
     mnist,
     normal_resampled,
+    scan_files,
     shapenet_part,
     shrec16,
     targets,
@@ -115,7 +116,7 @@ DATASETS = {
     ),
     "scans": Dataset(
         None,
-        {"{train,test}/<file>, or just <file>": folders.flat},
+        {"{train,test}/<file>, or just <file>": scan_files.scans},
         "Give it a folder of point files with labels.",
         labels="points",
     ),

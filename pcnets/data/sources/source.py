@@ -53,6 +53,7 @@ class Source:
     Attributes:
         files: The files of "train", "test" and perhaps "val".
         read: Gives a split's examples in one of those files, if `pcnets.read` does not.
+        read_cloud: Otherwise reads the one cloud of a file.
         up_axis: The axis that points up, if the layout settles it.
         class_of: Gives a file's class, if it holds only one.
         targets_of: Gives a file's targets, for regression.
@@ -62,6 +63,7 @@ class Source:
 
     files: Mapping[str, Sequence[Item]]
     read: Callable[[Any, str], Iterable[Example]] | None = None
+    read_cloud: Callable[..., Cloud] = io.read
     up_axis: Axis | None = None
     class_of: Callable[[Any], str] | None = None
     targets_of: Callable[[Any], Mapping[str, float]] | None = None
@@ -75,7 +77,7 @@ class Source:
             return self.read(item, split)
         class_name = self.class_of(item) if self.class_of else ""
         targets = self.targets_of(item) if self.targets_of else {}
-        return [Example(class_name, io.read(item, columns=columns), targets=targets)]
+        return [Example(class_name, self.read_cloud(item, columns=columns), targets=targets)]
 
     def name(self, item: Item) -> str:
         if isinstance(item, InMemory):

@@ -58,9 +58,8 @@ def classes_alone(root: Path) -> Source | None:
     return _source(root, lambda above: (above[0], "train") if above else None)
 
 
-def flat(root: Path, without: Path | None = None) -> Source | None:
+def flat(root: Path, paths: Sequence[Path]) -> Source | None:
     """Files at any depth. Either all are under train, val and test folders, or none is."""
-    paths = [path for path in files_under(root) if path != without]
     if not paths:
         return None
     is_split = any(_split_of_path(path.relative_to(root).parts[:-1]) for path in paths)

@@ -11,12 +11,13 @@ from pcnets._base.errors import UsageError, in_file, listed
 from pcnets.data.sources.layouts import folders
 from pcnets.data.sources.source import Source, checked_targets
 from pcnets.io import text
+from pcnets.io.folders import files_under
 
 
 def with_targets(root: Path) -> Source | None:
     """Files at any depth, split as scans are. Each must have one row in the table."""
     table = next((path for path in root.iterdir() if path.name.lower() == "targets.csv"), None)
-    source = table and folders.flat(root, without=table)
+    source = table and folders.flat(root, [path for path in files_under(root) if path != table])
     if not table or not source:
         return None
     paths = [Path(str(path)) for paths in source.files.values() for path in paths]
