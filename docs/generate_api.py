@@ -62,6 +62,8 @@ _RETURNED = {
 _PARTLY_PUBLIC = {
     pcnets.Cloud: ("from_array", "colors", "normals", "labels", "with_fields"),
     pcnets.Gallery: ("search",),
+    pcnets.layers.KdMerge: ("__call__",),
+    pcnets.layers.KdSplit: ("__call__",),
 }
 
 

@@ -15,8 +15,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The precision also changes a CPU's rounding, so the processes that tests start must share it.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 jax.config.update("jax_default_matmul_precision", "highest")
-# Most tests spend their time compiling. This halves it, and `XLA_FLAGS= pytest` goes without.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Most tests spend their time compiling, which this halves. Set the variable to 0 to go without.
+QUICK_COMPILES = os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1") == "1"
+jax.config.update("jax_disable_most_optimizations", QUICK_COMPILES)
 
 hypothesis.settings.register_profile(
     "seeded", deadline=None, derandomize=True, database=None, max_examples=40
@@ -37,6 +38,14 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="module")
 def room_for_programs():
     parallel.make_room_for_programs()
+
+
+@pytest.fixture(scope="module")
+def optimized():
+    """Compiles as users do, for tests of rounding and for those that compute for long."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", QUICK_COMPILES)
 
 
 @pytest.fixture(params=["kernel", "pure"], scope="module")

@@ -33,7 +33,7 @@ def test_the_weights_stay_under_45_mb():
 def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(name, capsys):
     predictor, experiment = pcnets.load(name), config.load_experiment(name, SECOND_STAGES.get(name))
     assert predictor.experiment == experiment.without_paths()
-    blank = np.zeros((1, 16, experiment.axes), np.float32)
+    blank = np.zeros((1, 16, experiment.data.axes), np.float32)
     fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank)
     chex.assert_trees_all_equal_shapes_and_dtypes(predictor.variables, fresh)
 

@@ -34,8 +34,8 @@ def classifier(once):
     return once("classifier", fill, "custom_classification", epochs=2, settings=settings)
 
 
-@pytest.fixture(scope="session")
-def segmenter(once):
+@pytest.fixture(scope="module")
+def segmenter(once, optimized):
     def fill(folder):
         # A split by the files' hashes would change with the date in their headers.
         for seed, split in enumerate(["train", "test", "train", "train", "train"]):

@@ -56,8 +56,8 @@ def test_a_target_that_never_changes_is_refused():
 class Extents(nn.Module):
     @nn.compact
     def __call__(self, points, features=None, mask=None, *, train=False):
-        sides = jax.numpy.log(jax.numpy.ptp(points, axis=1) + 1e-3) + features[:, 0]
-        return nn.Dense(1)(jax.numpy.hstack([sides, features[:, 0]]))
+        sides = jax.numpy.log(jax.numpy.ptp(points, axis=1) + 1e-3) + features[:, 0] - jax.numpy.log(points.var(axis=1).sum(1, keepdims=True) + 1e-3) / 2
+        return nn.Dense(1)(sides)
 
 
 def build(sizes):
@@ -66,7 +66,7 @@ def build(sizes):
 
 def test_a_run_from_its_folder_to_its_report_and_its_predictions(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    settings = STAND_IN | {"model.name": f"{__name__}:build", "train.learning_rate": 0.1}
+    settings = STAND_IN | {"model.name": f"{__name__}:build", "train.learning_rate": 0.1, "data.feature_scales": [1], "data.feature_means": [0]}
     settings |= {"data.orientation": "aligned"}
     run = pcnets.train(
         "custom_regression",
