@@ -48,17 +48,16 @@ def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
 def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Classifies the FILEs or FOLDERs that follow, or writes them again with labels."""
     from pcnets.inference.labelling import predict_files
+    from pcnets.inference.pipeline import InputOptions
 
     process.set_up()
     failures = _Failures()
     for outcome in predict_files(
         _model(given),
         files,
+        InputOptions(*(given[name].value for name in InputOptions._fields)),
         failures.add,
         out=given.out,
-        category=given.category,
-        up_axis=given.up_axis,
-        columns=given.columns,
         as_ply=given.ply,
         overwrite=given.overwrite,
     ):
@@ -136,7 +135,7 @@ COMMANDS = {
     ),
     "predict": Command(
         _predict,
-        "model! trust_code out category up_axis columns ply overwrite json",
+        "model! trust_code out category up_axis columns unit keep_labels ply overwrite json",
         takes_files=True,
     ),
     "retrieve": Command(

@@ -28,6 +28,8 @@ FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {
     "category": (flags.DEFINE_string, None, "What kind of object the files hold, for parts."),
     "up_axis": (flags.DEFINE_string, None, "x, y or z (that of the training data)."),
     "columns": (flags.DEFINE_string, None, "Names for a bare table's columns: x,y,z,intensity."),
+    "unit": (flags.DEFINE_string, None, "Of scans without a coordinate system: m, mm, ft, degree."),
+    "keep_labels": (flags.DEFINE_bool, False, "Labels only the points of a scan that have none."),
     "ply": (flags.DEFINE_bool, False, "Writes PLY files that are colored by label."),
     "overwrite": (flags.DEFINE_bool, False, "Replaces other outputs, but never an input."),
     "gallery": (flags.DEFINE_string, None, "The folder of shapes to search."),

@@ -66,7 +66,7 @@ class Augmentation:
 
 
 def _drop_features(batch: Batch, groups: Sequence[int], rate: float, key: PRNGKeyArray) -> Batch:
-    """Zeroes all measured features of some clouds, and single ones of others, as files lack them."""
+    """Zeroes all measured features of some clouds and single ones of others, as files do."""
     size, count = len(batch.mask), len(groups) + (batch.normals is not None)
     kept = jnp.repeat(jax.random.uniform(key, (size, 1, 1)) >= rate, count, axis=2)
     if count > 1:

@@ -15,7 +15,7 @@ from pcnets._base.errors import UsageError, listed
 from pcnets._base.progress import log
 from pcnets.inference import model_file
 from pcnets.inference.files import find_files
-from pcnets.inference.pipeline import OnError, as_list
+from pcnets.inference.pipeline import InputOptions, OnError, as_list
 from pcnets.inference.predictor import Predictor
 
 
@@ -55,7 +55,7 @@ class Gallery:
             raise UsageError("a search needs a classifier, and this model labels points")
         self.predictor = predictor
         self.problems: list[UsageError] = []
-        self._pipeline = predictor.pipeline(None, up_axis, columns, embed=True)
+        self._pipeline = predictor.pipeline(InputOptions(None, up_axis, columns), embed=True)
         paths = [each.path for each in find_files([folder])]
         found = self._embedded(paths)
         self.files = [path for path in paths if path in found]

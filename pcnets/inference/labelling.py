@@ -15,7 +15,7 @@ from pcnets._base.errors import FileError, UsageError, in_file
 from pcnets.inference import model_file
 from pcnets.inference.files import InputFile, find_files
 from pcnets.inference.output_folder import OutputFolder
-from pcnets.inference.pipeline import OnError, Pipeline
+from pcnets.inference.pipeline import InputOptions, OnError, Pipeline
 from pcnets.inference.predictor import Predictor
 from pcnets.plot.colors import colors_of
 from pcnets.tasks import Segmentation
@@ -34,12 +34,10 @@ class Outcome(NamedTuple):
 def predict_files(
     predictor: Predictor,
     paths: Sequence[str | os.PathLike[str]],
+    options: InputOptions,
     on_error: OnError,
     *,
     out: str | os.PathLike[str] | None = None,
-    category: str | None = None,
-    up_axis: str | None = None,
-    columns: Any = None,
     as_ply: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Outcome]:
@@ -47,16 +45,15 @@ def predict_files(
 
     A label for each point goes into a copy of its file, and any other result into one table.
     """
-    pipeline, folder = predictor.pipeline(category, up_axis, columns), Path(out or DEFAULT_FOLDER)
+    pipeline, folder = predictor.pipeline(options), Path(out or DEFAULT_FOLDER)
     folder = folder.expanduser()
     if folder.is_file() or (folder.suffix.lower() in io.FORMATS and not folder.is_dir()):
         raise UsageError(f"--out is the folder to write into, and not a file such as {folder}")
     files = find_files(paths)
     output = OutputFolder(folder, files, overwrite)
     if pipeline.empty.per_point:
-        settings = pipeline.empty.settings
-        options = settings.up_axis, settings.columns, category and category.lower(), as_ply
-        key = storage.digest(model_file.model_key(predictor), *options)
+        given = {name: value for name, value in options._asdict().items() if value}
+        key = storage.digest(model_file.model_key(predictor), given, as_ply)
         return _labelled_copies(pipeline, files, output, key, as_ply, on_error)
     if as_ply:
         raise UsageError("--ply is for models that label points")

@@ -2,8 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ type OnError = Callable[[FileError], object]
 
 # Inputs wait until there are this many, or this many points, so that they share batches.
 _INPUTS_AT_ONCE, _POINTS_AT_ONCE = 256, 1 << 20
+
+
+class InputOptions(NamedTuple):
+    """What a caller says about its inputs. All but the category replace settings of `[data]`."""
+
+    category: str | None = None
+    up_axis: str | None = None
+    columns: Sequence[str] | str | None = None
+    unit: str | None = None
+    keep_labels: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

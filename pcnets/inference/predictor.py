@@ -18,7 +18,7 @@ from pcnets.config import Experiment, load_experiment
 from pcnets.config.building import own_data
 from pcnets.data.sources.catalog import OWN_FOLDERS
 from pcnets.inference.forward import Forward, Program, Readout
-from pcnets.inference.pipeline import Descriptors, Pipeline, as_list
+from pcnets.inference.pipeline import Descriptors, InputOptions, Pipeline, as_list
 from pcnets.tasks import Assessment
 
 
@@ -56,6 +56,8 @@ class Predictor:
         category: str | None = None,
         up_axis: str | None = None,
         columns: Sequence[str] | None = None,
+        unit: str | None = None,
+        keep_labels: bool = False,
     ) -> Any:
         """Classifies a shape, estimates its targets, or labels its points.
 
@@ -64,6 +66,9 @@ class Predictor:
             category: What kind of object they are, for a model of parts.
             up_axis: "x", "y" or "z", if not that of the training data.
             columns: Names for the columns of tables and arrays, if not those of the training data.
+            unit: That of scans without a coordinate system, such as "ft", if not that of the
+                training data.
+            keep_labels: Labels only those points of a scan that have no label yet.
 
         Returns:
             A `Prediction`, an `Estimate` or a `Segmentation`, or a list of them.
@@ -71,7 +76,8 @@ class Predictor:
         Raises:
             UsageError: For an input that cannot be read, or that the model cannot take.
         """
-        many, pipeline = as_list(inputs), self.pipeline(category, up_axis, columns)
+        options = InputOptions(category, up_axis, columns, unit, keep_labels)
+        many, pipeline = as_list(inputs), self.pipeline(options)
         results = [result for _, result in pipeline.run([inputs] if many is None else many)]
         return results[0] if many is None else results
 
@@ -82,6 +88,7 @@ class Predictor:
         category: str | None = None,
         up_axis: str | None = None,
         columns: Sequence[str] | None = None,
+        unit: str | None = None,
     ) -> Any:
         """Computes descriptors: the input of the last layer, at unit length.
 
@@ -91,7 +98,8 @@ class Predictor:
             A vector for a shape, and for a list of shapes an array with a row for each. From a
             model that labels points, an array with a row for each point, or a list of such arrays.
         """
-        many, pipeline = as_list(inputs), self.pipeline(category, up_axis, columns, embed=True)
+        options = InputOptions(category, up_axis, columns, unit)
+        many, pipeline = as_list(inputs), self.pipeline(options, embed=True)
         results = [result for _, result in pipeline.run([inputs] if many is None else many)]
         if many is None:
             return results[0]
@@ -146,12 +154,14 @@ class Predictor:
         task = self.experiment.task
         return task.assess(self._forward(task).item_scores(split), split)
 
-    def pipeline(
-        self, category: str | None, up_axis: str | None, columns: Any, *, embed: bool = False
-    ) -> Pipeline:
+    def pipeline(self, options: InputOptions, *, embed: bool = False) -> Pipeline:
         """Checks the options of `predict`, and returns its steps for inputs that come in turn."""
-        options = self.changed(_given({"data.up_axis": up_axis, "data.columns": columns}))
-        empty = options.experiment.empty_split(self.classes, category)
+        category, *_ = options
+        given = {k: v for k, v in options._asdict().items() if v and k != "category"}
+        if unknown := [name for name in given if not hasattr(self.experiment.data, name)]:
+            raise UsageError(f"{unknown[0]} is for models of scans")
+        changed = self.changed({f"data.{name}": value for name, value in given.items()})
+        empty = changed.experiment.empty_split(self.classes, category)
         if category is not None and not empty.categories:
             raise UsageError("only a model of parts takes a category")
         if category is None and len(empty.categories) > 1:

@@ -2,6 +2,7 @@
 
 from pcnets.plot.canvas import png
 from pcnets.plot.charts import accuracies, confusion, curves
+from pcnets.plot.maps import error_map
 from pcnets.plot.regression import estimates
 from pcnets.plot.scenes import cloud, clouds, groups, kdtree, retrieval
 
@@ -11,6 +12,7 @@ __all__ = [
     "clouds",
     "confusion",
     "curves",
+    "error_map",
     "estimates",
     "groups",
     "kdtree",

@@ -67,7 +67,7 @@ def clouds(
         _scatter(panel, read.points, read.colors if own is None else colors_of(own, ids), up_axis)
         panel.set_title(literal(title), fontsize=9)
     if 0 < len(shown) <= _MOST_IN_LEGEND:
-        _legend(figure, [(names or {}).get(each, each) for each in shown], colors_of(shown, ids))
+        legend(figure, [(names or {}).get(each, each) for each in shown], colors_of(shown, ids))
     return figure
 
 
@@ -144,7 +144,7 @@ def _scatter(panel: Any, points: np.ndarray, colors: np.ndarray | None, up_axis:
     panel.set_axis_off()
 
 
-def _legend(figure: Any, names: Sequence[object], colors: np.ndarray) -> None:
+def legend(figure: Any, names: Sequence[object], colors: np.ndarray) -> None:
     from matplotlib.patches import Patch
 
     patches = [Patch(color=color) for color in colors]

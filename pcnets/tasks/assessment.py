@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 MISTAKES_KEPT = 8
-MISTAKE_POINTS = 20_000
+MISTAKE_POINTS = 40_000
 
 _NOT_SHARES = "r2", "rmse"
 
@@ -31,6 +31,7 @@ class Assessment(NamedTuple):
         mistakes: The worst items, worst first.
         confusion: Counts by true and predicted class, for a task that has classes.
         estimates: The true and the estimated targets, for regression.
+        by_file: For scans, each file's metrics.
     """
 
     metrics: dict[str, float]
@@ -39,6 +40,7 @@ class Assessment(NamedTuple):
     mistakes: Sequence[Mistake]
     confusion: Int[np.ndarray, "classes classes"] | None = None
     estimates: tuple[np.ndarray, np.ndarray] | None = None
+    by_file: Sequence[tuple[str, dict[str, float]]] = ()
 
 
 def format_metric(name: str, value: float, decimals: int = 1) -> str:

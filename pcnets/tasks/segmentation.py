@@ -1,7 +1,7 @@
 """One label for each point: of the parts of objects, or of scans."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, override
 
 import jax
@@ -134,7 +134,7 @@ class ScanSegmentation(_PointLabelling[Scans]):
     def assess(self, scores: PointScores, split: Scans) -> Assessment:
         """Returns the metrics of one confusion matrix over every labelled point of the files."""
         classes = len(split.classes)
-        total, accuracies, mistakes = np.zeros((classes, classes), np.int64), [], []
+        total, accuracies, mistakes, by_file = np.zeros((classes, classes), np.int64), [], [], []
         for number, (scan, by_voxel) in enumerate(zip(split.items, scores, strict=True)):
             predicted, truth = by_voxel.argmax(axis=-1), split.truth(number)
             counted = np.flatnonzero((truth != UNLABELLED) & (scan.owners >= 0))
@@ -142,6 +142,8 @@ class ScanSegmentation(_PointLabelling[Scans]):
                 truth[counted], predicted[scan.owners[counted]], classes
             )
             total += confusion
+            if len(counted):
+                by_file.append((split.names[number], _scan_metrics(confusion, split.classes)))
             accuracies.append(confusion.trace() / len(counted) if len(counted) else 1)
             shown = counted[:: len(counted) // assessment.MISTAKE_POINTS + 1]
             voxels, title = scan.owners[shown], f"{split.names[number]}: {accuracies[-1]:.0%} right"
@@ -150,20 +152,26 @@ class ScanSegmentation(_PointLabelling[Scans]):
             accuracies, mistakes = [accuracies[i] for i in kept], [mistakes[i] for i in kept]
 
         ious, points = assessment.class_ious(total), total.sum(axis=1)
-        metrics = {
-            "count": len(split),
-            "points": int(points.sum()),
-            "miou": float(ious[points > 0].mean()),
-            "accuracy": float(total.trace() / points.sum()),
-            **named_metrics("iou", split.classes, np.where(points > 0, ious, np.nan)),
-        }
+        metrics = {"count": len(split), **_scan_metrics(total, split.classes)}
         table = {
             "points": points,
             "IoU": np.where(points > 0, ious, np.nan),
             "recall": assessment.ratio(total.diagonal(), points),
             "precision": assessment.ratio(total.diagonal(), total.sum(axis=0)),
         }
-        return Assessment(metrics, split.classes, table, mistakes, total)
+        return Assessment(metrics, split.classes, table, mistakes, total, by_file=by_file)
+
+
+def _scan_metrics(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+    """Returns the metrics of a confusion matrix. A class that no point truly has is left out."""
+    points = confusion.sum(axis=1)
+    ious = np.where(points > 0, assessment.class_ious(confusion), np.nan)
+    return {
+        "points": int(points.sum()),
+        "miou": float(np.nanmean(ious)),
+        "accuracy": float(confusion.trace() / points.sum()),
+        **named_metrics("iou", classes, ious),
+    }
 
 
 def _allowed(batch: Batch) -> Array:

@@ -39,6 +39,13 @@ def report(predictor: Predictor, history: Sequence[Mapping[str, float]], test: A
         picture = plot.estimates(*test.estimates, classes)
         sections["Estimates"] = _image(picture, "True and estimated targets")
         sections["By target"] = _table(["target", *test.table], by_row)
+    if test.by_file:
+        names = [name for name in test.metrics if name != "count"]
+        rows = (
+            [file, *(_cell(name, metrics.get(name, np.nan)) for name in names)]
+            for file, metrics in sorted(test.by_file, key=lambda each: each[1]["accuracy"])
+        )
+        sections["By file"] = _table(["file", *names], rows)
     sections["Worst mistakes"] = _mistakes(test, classes)
     sections["Settings"] = f"<pre>{html.escape(settings)}</pre>"
     title = html.escape(experiment.name)
@@ -55,6 +62,11 @@ def _mistakes(test: Assessment, classes: Sequence[str]) -> str:
     if test.mistakes[0].truth is None:
         shapes, titles = zip(*((each.points, each.title) for each in test.mistakes), strict=True)
         return _image(plot.clouds(shapes, titles=titles), "; ".join(titles))
+    if test.by_file:
+        return "\n".join(
+            _image(plot.error_map(points, truth, predicted, classes, title), title)
+            for title, points, truth, predicted in test.mistakes[:_SEGMENTATION_MISTAKES]
+        )
     return "\n".join(
         _image(
             plot.clouds(

@@ -9,8 +9,8 @@ import pcnets
 from pcnets import Cloud, UsageError, data
 from pcnets.data import ScanSettings
 from pcnets.data.scans import cells, voxels
-from pcnets.data.scans.features import feature
-from pcnets.data.scans.scan import preprocess
+from pcnets.data.scans.features import required
+from pcnets.data.scans.scan import preprocess as preprocessed
 from tests import surveys
 from tests.helpers import on_x_axis
 
@@ -20,6 +20,10 @@ FIXED = ScanSettings(name="scans", features=(), voxel_size=0.1, radius=0.25, num
 
 def load(folder, **settings):
     return data.load_splits(data.Scans, ScanSettings(name="scans", dir=str(folder), **settings))
+
+
+def preprocess(cloud, settings, *, labelled):
+    return preprocessed(cloud, settings, labelled=labelled)[0]
 
 
 def write(folder, clouds, suffix=".las"):
@@ -100,10 +104,10 @@ def test_ids_are_ignored_merged_and_named_and_only_usual_fields_that_vary_are_fe
     splits = load(
         write(tmp_path, small_surveys()), ignore=[0], classes={"things": [6, 5], "land": 2}
     )
-    assert splits.train.classes == ("land", "things", "18")
-    assert splits.train.settings.features == ("intensity",)
-    assert splits.train.settings.feature_means == pytest.approx([2000], rel=0.05)
-    assert splits.train.settings.feature_scales == pytest.approx([4000 / 12**0.5], rel=0.05)
+    assert splits.train.classes == ("land", "things", "high_noise")
+    assert splits.train.settings.features == ("intensity_rank",)
+    assert splits.train.settings.feature_means == pytest.approx([0.5], rel=0.05)
+    assert splits.train.settings.feature_scales == pytest.approx([1 / 12**0.5], rel=0.05)
     assert splits.train.settings.spacing == pytest.approx(0.5, rel=0.25)
     (name,) = splits.files["test"]
     expected = {0: -1, 2: 0, 5: 1, 6: 1, 18: 2}
@@ -165,7 +169,7 @@ def test_the_folder_that_names_a_split_most_plainly_decides(tmp_path, pattern):
 def test_features_and_labels_by_name(tmp_path):
     write(tmp_path, small_surveys())
     assert len(load(tmp_path, features="gps_time,intensity").train.settings.feature_means) == 2
-    with pytest.raises(UsageError, match="has no color"):
+    with pytest.raises(UsageError, match="has color, but no training file"):
         load(tmp_path, features=["color"])
     with pytest.raises(UsageError, match="both the label and a feature"):
         load(tmp_path, features=["Classification"])
@@ -174,9 +178,8 @@ def test_features_and_labels_by_name(tmp_path):
 
 
 def test_six_bare_columns_give_colors_only_if_they_look_like_them():
-    assert feature(Cloud.from_array([[0, 0, 0, 255, 51, 0]]), "color")[0] == pytest.approx(
-        [1, 0.2, 0]
-    )
-    for rest in ([255, 51, 0, 7], [3000, 1, 2], [0.5, 12.5, 0]):
-        with pytest.raises(UsageError, match=r"has no color.*--columns"):
-            feature(Cloud.from_array([[0, 0, 0, *rest]]), "color")
+    def colors(*rest):
+        return required(Cloud.from_array([[0, 0, 0, *rest]]), "color", np.ones(1, bool))
+
+    assert colors(255, 51, 0)[0] == pytest.approx([1, 0.2, 0])
+    assert [colors(255, 51, 0, 7), colors(3000, 1, 2), colors(0.5, 12.5, 0)] == [None] * 3

@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 import tracemalloc
 from pathlib import Path
@@ -6,10 +7,11 @@ from pathlib import Path
 import jax
 import laspy
 import numpy as np
+import pyproj
 import pytest
 
 import pcnets
-from pcnets import Cloud, UsageError
+from pcnets import Cloud
 from pcnets.io import formats
 from tests import surveys
 from tests.helpers import on_x_axis
@@ -23,9 +25,18 @@ def with_intensity(points):
 
 def test_a_survey_is_learnt_and_reported_by_its_own_ids(segmenter):
     assert segmenter.results["miou"] > 0.7
-    assert {"iou/ground", "iou/5", "iou/6", "iou/18"} < set(segmenter.results)
+    assert [name for name in segmenter.results if "/" in name] == [
+        "iou/ground",
+        "iou/high_vegetation",
+        "iou/building",
+    ]
+    page = (segmenter.workdir / "report.html").read_text()
+    assert f"<td>test/1.laz</td><td>{segmenter.results['points']:,}</td>" in page
+    assert re.search(r'<img alt="test/1.laz: \d+% right"', page)
     saved = tomllib.loads((segmenter.workdir / "config.toml").read_text())["data"]
-    assert saved["features"] == ["intensity"] and 0.2 < saved["voxel_size"] < saved["radius"] < 5
+    assert (
+        saved["features"] == ["intensity_rank"] and 0.2 < saved["voxel_size"] < saved["radius"] < 5
+    )
     assert pcnets.load(segmenter).evaluate() == segmenter.results
     assert (
         pcnets.train(segmenter.workdir / "config.toml", workdir=segmenter).results
@@ -47,8 +58,11 @@ def test_prediction_gives_the_metrics_of_evaluation(segmenter):
     result = pcnets.load(segmenter).predict(segmenter.workdir.parent / "data" / name)
     truth = result.cloud.labels
     assert set(result.labels) == {2, 5, 6, 18}
-    assert np.mean((result.labels == truth)[truth != 0]) == segmenter.results["accuracy"]
-    np.testing.assert_allclose(result.probabilities.sum(axis=1), 1, atol=1e-5)
+    assert (
+        np.mean((result.labels == truth)[(truth != 0) & (truth != 18)])
+        == segmenter.results["accuracy"]
+    )
+    np.testing.assert_allclose(result.probabilities.sum(axis=1), truth != 18, atol=1e-5)
     assert result._repr_png_().startswith(b"\x89PNG")
 
 
@@ -79,7 +93,7 @@ def test_order_position_and_nan_rows_touch_no_other_point(segmenter, capsys):
 )
 def test_every_point_is_labelled_and_scored(segmenter, points):
     result = pcnets.load(segmenter).predict(with_intensity(points))
-    assert np.isin(result.labels, [2, 5, 6, 18]).all() and (result.confidence >= 0.25).all()
+    assert np.isin(result.labels, [2, 5, 6]).all() and (result.confidence >= 0.25).all()
     assert len(result.labels) == len(points)
 
 
@@ -140,12 +154,72 @@ def test_a_scan_in_other_units_is_remarked_on(segmenter, unit, capsys):
     assert "the model's units" in capsys.readouterr().err
 
 
-def test_a_missing_feature_is_an_error(segmenter, tmp_path):
-    with pytest.raises(UsageError, match="has no intensity"):
-        pcnets.load(segmenter).predict(SURVEY.points)
+def test_a_scan_that_lacks_a_feature_is_labelled_with_a_remark(segmenter, tmp_path, capsys):
     pcnets.write(tmp_path / "bare.las", SURVEY.points)
-    with pytest.raises(UsageError, match="has no intensity"):
-        pcnets.load(segmenter).predict(tmp_path / "bare.las")
+    for given in (SURVEY.points, tmp_path / "bare.las"):
+        assert agreement(pcnets.load(segmenter).predict(given).labels, SURVEY.labels) > 0.9
+        assert "has no intensity_rank" in capsys.readouterr().err
+
+
+def agreement(first, second):
+    return np.mean(first == second)
+
+
+@pytest.mark.parametrize("flag", [{"classification": 7}, {"withheld": 1}, {}])
+def test_points_under_the_ground_leave_the_labels_of_the_rest(segmenter, tmp_path, flag):
+    clean, rng = surveys.survey(3, side=50), np.random.default_rng(0)
+    copied = rng.choice(np.flatnonzero(clean.labels == 2), 40)
+    below = clean.points[copied] - np.outer(rng.uniform(5, 40, 40), [0, 0, 1])
+    fields = {"classification": clean.labels, "withheld": np.zeros(10_000, np.uint8)}
+    pcnets.write(tmp_path / "clean.las", Cloud(clean.points, fields))
+    fields = {name: np.append(old, [flag.get(name, 0)] * 40) for name, old in fields.items()}
+    pcnets.write(tmp_path / "noisy.las", Cloud(np.vstack([clean.points, below]), fields))
+    first, second = pcnets.load(segmenter).predict([tmp_path / "clean.las", tmp_path / "noisy.las"])
+    assert agreement(first.labels, second.labels[:-40]) >= (0.9995 if flag else 0.999)
+    if flag:
+        assert second.labels[-40:].tolist() == [flag.get("classification", 0)] * 40
+
+
+@pytest.mark.parametrize("crs", ["EPSG:2263", "EPSG:32618+6360", "EPSG:4979", "EPSG:4978"])
+def test_units_come_from_the_coordinate_system(segmenter, tmp_path, crs):
+    """Feet; metres with heights in feet; degrees; and geocentric metres."""
+    metres = SURVEY.points - SURVEY.points.min(axis=0) + [585_000, 4_510_000, 10]
+    if "+" not in crs:
+        to_crs = pyproj.Transformer.from_crs("EPSG:32618", crs, always_xy=True)
+        points = np.column_stack(to_crs.transform(*metres.T))
+    else:
+        points = metres.copy()
+    points[:, 2] *= 3937 / 1200 if crs in ("EPSG:2263", "EPSG:32618+6360") else 1
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    header.add_crs(pyproj.CRS(crs))
+    header.scales, header.offsets = np.ptp(points, axis=0) / 1e8, points.min(axis=0)
+    (las := laspy.LasData(header)).xyz = points
+    las.write(tmp_path / "scan.las")
+    found, expected = pcnets.load(segmenter).predict([tmp_path / "scan.las", SURVEY.points])
+    assert agreement(found.labels, expected.labels) > 0.98
+
+
+def test_a_unit_can_be_given_and_degrees_are_recognised(segmenter):
+    predictor, metres = pcnets.load(segmenter), SURVEY.points - surveys.CORNER
+    expected = predictor.predict(metres).labels
+    assert agreement(predictor.predict(metres / 0.3048, unit="ft").labels, expected) > 0.999
+    degrees = metres / [111_320 / 2, 111_412, 1] + [10, 60, 0]
+    assert agreement(predictor.predict(degrees).labels, expected) > 0.98
+
+
+def test_the_scale_of_intensity_does_not_matter(segmenter):
+    brighter = Cloud(SURVEY.points, {"intensity": SURVEY.fields["intensity"] * 16})
+    first, second = pcnets.load(segmenter).predict([SURVEY, brighter])
+    np.testing.assert_array_equal(first.probabilities, second.probabilities)
+
+
+def test_keep_labels_fills_in_only_the_points_that_have_none(segmenter, command):
+    given = np.resize([0, 1, 9, 2], len(SURVEY.points))
+    pcnets.write("scan.las", Cloud(SURVEY.points, {"classification": given}))
+    assert command("predict", segmenter, "scan.las", "--keep_labels")[0] == 0
+    predicted = pcnets.load(segmenter).predict("scan.las").labels
+    written = pcnets.read("predictions/scan.las").fields["classification"]
+    np.testing.assert_array_equal(written, np.where(given <= 1, predicted, given))
 
 
 def test_las_keeps_all_that_it_had(segmenter, command):
@@ -153,7 +227,7 @@ def test_las_keeps_all_that_it_had(segmenter, command):
     header.scales, header.offsets = np.array([0.01, 0.01, 0.005]), surveys.CORNER
     header.vlrs.append(laspy.VLR("LASF_Projection", 2112, record_data=b'PROJCS["UTM 32N"]\0'))
     old = laspy.LasData(header)
-    old.xyz, old.withheld = SURVEY.points, np.ones(len(SURVEY.points), np.uint8)
+    old.xyz, old.withheld = SURVEY.points, np.arange(len(SURVEY.points)) % 50 == 0
     for name, values in SURVEY.fields.items():
         old[name] = values
     old.write("scan.LAZ")
@@ -258,7 +332,7 @@ def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):
 def test_an_export_gives_the_networks_scores(segmenter, tmp_path):
     predictor, rng = pcnets.load(segmenter), np.random.default_rng(0)
     assert list(pcnets.export(predictor, tmp_path / "it")["inputs"]) == ["points", "features"]
-    points, features = (rng.normal(size=(1, 1024, width)).astype(np.float32) for width in (3, 2))
+    points, features = (rng.normal(size=(1, 1024, width)).astype(np.float32) for width in (3, 25))
     exported = jax.export.deserialize(bytearray((tmp_path / "it").read_bytes()))
     expected = jax.nn.softmax(jax.jit(predictor.model.apply)(predictor.variables, points, features))
     np.testing.assert_allclose(exported.call(points, features), expected, atol=1e-4)

@@ -11,7 +11,9 @@ from tests.io.test_formats import FACES, PLY
 
 TYPES = dict(
     zip(
-        NUMBERS, ["char", "uint8", "short", "ushort", "int32", "uint", "int64", "uint64", "float", "double"], strict=True
+        NUMBERS,
+        ["char", "uint8", "short", "ushort", "int32", "uint", "int64", "uint64", "float", "double"],
+        strict=True,
     )
 )
 ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}

@@ -56,7 +56,11 @@ def test_a_target_that_never_changes_is_refused():
 class Extents(nn.Module):
     @nn.compact
     def __call__(self, points, features=None, mask=None, *, train=False):
-        sides = jax.numpy.log(jax.numpy.ptp(points, axis=1) + 1e-3) + features[:, 0] - jax.numpy.log(points.var(axis=1).sum(1, keepdims=True) + 1e-3) / 2
+        sides = (
+            jax.numpy.log(jax.numpy.ptp(points, axis=1) + 1e-3)
+            + features[:, 0]
+            - jax.numpy.log(points.var(axis=1).sum(1, keepdims=True) + 1e-3) / 2
+        )
         return nn.Dense(1)(sides)
 
 
@@ -66,13 +70,18 @@ def build(sizes):
 
 def test_a_run_from_its_folder_to_its_report_and_its_predictions(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    settings = STAND_IN | {"model.name": f"{__name__}:build", "train.learning_rate": 0.1, "data.feature_scales": [1], "data.feature_means": [0]}
-    settings |= {"data.orientation": "aligned"}
+    settings = STAND_IN | {
+        "model.name": f"{__name__}:build",
+        "train.learning_rate": 0.1,
+        "data.feature_scales": [1],
+        "data.feature_means": [0],
+    }
+    settings |= {"data.orientation": "aligned", "data.num_points": 256}
     run = pcnets.train(
         "custom_regression",
         data_dir=box_folder(tmp_path / "boxes", 30),
         settings=settings,
-        epochs=1,
+        epochs=3,
     )
     assert run.results["r2"] > 0.9
     page = (run.workdir / "report.html").read_text()

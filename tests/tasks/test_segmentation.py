@@ -65,7 +65,7 @@ def test_scans_sum_their_confusion_first_and_count_every_point_of_a_voxel():
     )  # fmt: skip
     files = [([0, 0.01, 0.02, 5, 9], [2, 2, 2, 5, 0]), ([0, 5], [2, 5])]
     scans = [
-        preprocess(Cloud(on_x_axis(*x), {"label": y}), settings, labelled=True) for x, y in files
+        preprocess(Cloud(on_x_axis(*x), {"label": y}), settings, labelled=True)[0] for x, y in files
     ]
     scores = [np.eye(3)[[0, 1, 2]], np.eye(3)[[1, 1]]]
     found = ScanSegmentation().assess(

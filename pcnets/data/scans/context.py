@@ -1,4 +1,4 @@
-"""What lies around each voxel, far beyond a crop: the terrain, shapes at three scales, and noise."""
+"""What lies around each voxel, far beyond a crop: terrain, shapes at three scales, and noise."""
 
 import functools
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Context:
 
     @functools.cached_property
     def is_noise(self) -> Bool[np.ndarray, " m"]:
-        """Marks isolated voxels, and loose ones deep under the ground, if noise is to be dropped."""
+        """Marks isolated voxels and loose ones deep under the ground, if noise is dropped."""
         if not self._settings.drop_noise:
             return np.zeros(len(self._points), bool)
         is_noise = self._is_isolated

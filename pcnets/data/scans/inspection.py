@@ -27,7 +27,7 @@ class _Summary(NamedTuple):
         ids: The label ids that occur.
         words: The labels that are words.
         is_asprs: Whether the labels are a LAS classification.
-        unclassified: How many points of class 1 lie apart from other labels, and how many there are.
+        unclassified: How many points of class 1 lie apart from other labels, and their total.
         is_painted: Whether its colors give its labels away.
         moments: The count, mean and variance of each feature's columns.
         sample: Some of its points, to derive the scales from.

@@ -65,6 +65,6 @@ def measured_features(
 
 
 def _origin(points: Float64[np.ndarray, "n 3"]) -> Float64[np.ndarray, " 3"]:
-    """Returns the westernmost point. Unlike the median it stays when noise is added within a scan."""
+    """Returns the westernmost point. Unlike the median, it stays when a scan gains noise."""
     west = points[points[:, 0] == points[:, 0].min()]
     return west[np.lexsort([-west[:, 2], west[:, 1]])[0]].copy()

@@ -42,7 +42,7 @@ def measure(points: Float[np.ndarray, "n 3"]) -> Neighborhoods:
 
 
 def _principal_axes(offsets: Float32[np.ndarray, "3 k n"]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns `deviations` and `tilts` in closed form, which is far quicker than `np.linalg.eigh`."""
+    """Returns `deviations` and `tilts` in closed form, far quicker than `np.linalg.eigh`."""
     unit = np.abs(offsets).max(axis=(0, 1)).clip(1e-30)  # Or products could overflow.
     x, y, z = offsets / unit
     xx, yy, zz, xy, xz, yz = (

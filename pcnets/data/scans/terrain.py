@@ -66,7 +66,7 @@ class Columns:
         return lowest
 
     def _filtered(self, values: np.ndarray, filters: Callable[..., list], reach: int) -> np.ndarray:
-        """Applies filters to a raster of each occupied tile with its margin. Empty cells are inf."""
+        """Filters a raster of each occupied tile with its margin, where empty cells are inf."""
         x, y, results = self._x - self._x[0], self._y - self._y.min(), np.empty(0)
         for tile in np.unique((x // _TILE << 32) + y // _TILE):
             left, bottom = (tile >> 32) * _TILE, (tile & 0xFFFFFFFF) * _TILE

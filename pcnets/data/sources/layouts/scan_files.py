@@ -66,7 +66,7 @@ def _side_file(path: Path) -> Path | None:
 
 
 def _side_labels(path: Path, count: int) -> np.ndarray:
-    """Reads a label from each line, or SemanticKITTI's uint32 with an instance in its upper half."""
+    """Reads a label from each line, or from the lower half of SemanticKITTI's uint32."""
     if path.suffix == ".label" and path.stat().st_size % 4 == 0 and b"\0\0" in path.read_bytes():
         labels = (np.fromfile(path, "<u4") & 0xFFFF).astype(np.int64)
         labels[labels == 0] = -1  # Its id for no label.
