@@ -76,7 +76,6 @@ class Split[Item, Settings: DataSettings](abc.ABC):
     labelled_with: ClassVar[Labels]
     per_point: ClassVar[bool]  # Whether a network gives an output for each point.
     settings_type: ClassVar[type[DataSettings]]
-    default_steps: ClassVar[tuple[int, int]]  # The fewest and the most, without `train.epochs`.
 
     @classmethod
     @abc.abstractmethod
@@ -112,6 +111,10 @@ class Split[Item, Settings: DataSettings](abc.ABC):
     @abc.abstractmethod
     def join(self, item: int, outputs: Iterable[tuple[Piece, Any]]) -> Any:
         """Returns an item's output, given each of its pieces with an output for each vote."""
+
+    @abc.abstractmethod
+    def default_steps(self, steps_in_a_pass: int) -> float:
+        """Returns how long to train, for an experiment without `train.epochs`."""
 
     def num_pieces(self) -> int:
         """Returns how many pieces `cut` gives for all the items together."""

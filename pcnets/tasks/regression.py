@@ -109,11 +109,12 @@ class Regression(Task[TargetShapes]):
 
 
 def _suits_logarithm(values: Float[np.ndarray, " n"]) -> bool:
-    """Returns whether a target is positive and more symmetric as a logarithm, as a volume is."""
+    """Returns whether a target is positive with a long upper tail, as a volume is."""
 
     def skewness(values: np.ndarray) -> float:
-        return abs(np.mean((values - values.mean()) ** 3)) / (values.std() or 1) ** 3
+        return np.mean((values - values.mean()) ** 3) / (values.std() or 1) ** 3
 
-    # Over a narrow range the logarithm is nearly linear, and would only lose precision.
+    # Over a narrow range the logarithm is nearly linear, and would only lose precision. Values
+    # near zero can give it a far longer lower tail.
     is_wide = values.min() > 0 and values.max() > 2 * values.min()
-    return bool(is_wide and skewness(np.log(values)) < skewness(values))
+    return bool(is_wide and 3 * skewness(values) > abs(skewness(np.log(values))))

@@ -4,15 +4,11 @@ import copy
 import itertools
 import math
 
-import numpy as np
-
 from pcnets._base.progress import log
 from pcnets.config import Experiment, TrainSettings
 from pcnets.data import Split
 from pcnets.data.orders import Order
 from pcnets.tasks import Task
-
-_DEFAULT_PASSES = 100
 
 
 def completed(experiment: Experiment, train: Split) -> Experiment:
@@ -20,7 +16,7 @@ def completed(experiment: Experiment, train: Split) -> Experiment:
     task, settings = experiment.task.fitted_to(train), experiment.train
     if settings.epochs is None:
         one_pass = task.order(train, settings.batch_size, [settings.seed])
-        steps = np.clip(_DEFAULT_PASSES * len(one_pass), *train.default_steps)
+        steps = train.default_steps(len(one_pass))
         epochs = math.ceil(steps / len(epoch_order(task, settings, train, 0)))
         settings = copy.replace(settings, epochs=epochs)
     done = copy.replace(experiment, data=train.settings, task=task, train=settings)

@@ -317,13 +317,13 @@ def test_outputs_inside_the_input_folder_are_not_taken_for_inputs(segmenter, com
 
 
 def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):
-    def fail(file, _):
+    def fail(file, *_):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
     pcnets.write("a.ply", SURVEY)
     pcnets.write("b.npz", SURVEY)
-    monkeypatch.setitem(formats.FORMATS, ".ply", formats.FORMATS[".ply"]._replace(write=fail))
+    monkeypatch.setitem(formats.FORMATS, ".ply", formats.FORMATS[".ply"]._replace(append=fail))
     status, _, err = command("predict", segmenter, "a.ply", "b.npz")
     assert status == 1 and "No space left" in err
     assert [path.name for path in contents("predictions")] == ["b.npz"]

@@ -76,12 +76,12 @@ def test_a_run_from_its_folder_to_its_report_and_its_predictions(tmp_path, monke
         "data.feature_scales": [1],
         "data.feature_means": [0],
     }
-    settings |= {"data.orientation": "aligned", "data.num_points": 256}
+    settings |= {"data.orientation": "aligned"}
     run = pcnets.train(
         "custom_regression",
         data_dir=box_folder(tmp_path / "boxes", 30),
         settings=settings,
-        epochs=3,
+        epochs=1,
     )
     assert run.results["r2"] > 0.9
     page = (run.workdir / "report.html").read_text()

@@ -37,7 +37,6 @@ class Objects(Split[Shape, ObjectSettings]):
 
     per_point = False
     settings_type = ObjectSettings
-    default_steps = 3_000, 100_000
 
     @classmethod
     @abc.abstractmethod
@@ -136,6 +135,10 @@ class Objects(Split[Shape, ObjectSettings]):
     def join(self, item: int, outputs: Iterable[tuple[Piece, Any]]) -> Any:
         ((_, votes),) = outputs
         return jax.tree.map(lambda array: array.mean(axis=0), votes)
+
+    @override
+    def default_steps(self, steps_in_a_pass: int) -> float:
+        return min(max(100 * steps_in_a_pass, 3_000), 100_000)
 
     def select(self, chosen: Int[np.ndarray, " chosen"]) -> Self:
         """Returns a split of the chosen shapes."""

@@ -53,7 +53,6 @@ class Scans(Split[Scan, ScanSettings]):
     labelled_with = "points"
     per_point = True
     settings_type = ScanSettings
-    default_steps = 1_500, 50_000
 
     @override
     @classmethod
@@ -180,6 +179,11 @@ class Scans(Split[Scan, ScanSettings]):
             total_weights[rows] += weights
         totals /= total_weights[:, None]
         return totals
+
+    @override
+    def default_steps(self, steps_in_a_pass: int) -> float:
+        # A survey repeats itself, so one that is four times as large gets twice the steps.
+        return min(max(500 * steps_in_a_pass**0.5, 1_500), 50_000)
 
     @override
     def num_pieces(self) -> int:

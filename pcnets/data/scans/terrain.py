@@ -1,5 +1,6 @@
 """The ground and the top of a scan, on a grid of columns, as seen from near and from far."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,7 @@ OPENINGS = 1, 3, 9, 27, 81, 243
 TOP_WINDOWS = 1, 9
 
 _TILE = 1024  # Columns along a side of one raster, so that memory follows the area that is covered.
+_CELLS_FOR_A_COLUMN, _SMALL_RASTER = 256, 1 << 14
 _FIRST_WITHOUT_PITS = 9  # Narrower openings keep pits, since ground under trees looks like them.
 
 
@@ -30,17 +32,19 @@ class Columns:
         """Returns the morphological openings of the lowest supported points. NaN is unknown."""
         from scipy import ndimage
 
-        def openings(lowest: np.ndarray, is_occupied: np.ndarray) -> list[np.ndarray]:
+        def openings(lowest: np.ndarray, is_occupied: np.ndarray, stride: int) -> list[np.ndarray]:
             # On a slope the third lowest of nine is below the middle one, and only a pit is raised.
             third = ndimage.rank_filter(lowest, 2, 3, mode="constant", cval=np.inf)
             without_pits = np.where(np.isfinite(third), np.maximum(lowest, third), lowest)
             surfaces = []
             for window in OPENINGS:
                 source = lowest if window < _FIRST_WITHOUT_PITS else without_pits
-                eroded = ndimage.minimum_filter(source, window, mode="nearest")
+                eroded = ndimage.minimum_filter(source, window // stride | 1, mode="nearest")
                 # A window over a lake or beyond the edge might hold nothing but a roof.
                 eroded[~(is_occupied & np.isfinite(eroded))] = -np.inf
-                surfaces.append(ndimage.maximum_filter(eroded, window, mode="nearest"))
+                surfaces.append(
+                    ndimage.maximum_filter(eroded, window // stride | 1, mode="nearest")
+                )
             return surfaces
 
         ground = self._filtered(self._lowest(self._heights, is_supported), openings, OPENINGS[-1])
@@ -54,8 +58,11 @@ class Columns:
         """Returns the highest point in each of the `TOP_WINDOWS` around each column."""
         from scipy import ndimage
 
-        def lowest_in_windows(depths: np.ndarray, _: np.ndarray) -> list[np.ndarray]:
-            return [ndimage.minimum_filter(depths, size, mode="nearest") for size in TOP_WINDOWS]
+        def lowest_in_windows(depths: np.ndarray, _: np.ndarray, stride: int) -> list[np.ndarray]:
+            return [
+                ndimage.minimum_filter(depths, size // stride | 1, mode="nearest")
+                for size in TOP_WINDOWS
+            ]
 
         depths = self._lowest(-self._heights, is_used)
         return -self._filtered(depths, lowest_in_windows, TOP_WINDOWS[-1])
@@ -73,12 +80,17 @@ class Columns:
             near = np.arange(*x.searchsorted([left - reach, left + _TILE + reach]))
             near = near[(y[near] >= bottom - reach) & (y[near] < bottom + _TILE + reach)]
             cells = np.array([x[near] - x[near].min(), y[near] - y[near].min()])
+            # A nearly empty raster is made coarser, so that its cost follows its columns.
+            allowed = max(_CELLS_FOR_A_COLUMN * len(near), _SMALL_RASTER)
+            stride = math.ceil(math.sqrt((cells.max(axis=1) + 1).prod() / allowed))
+            cells //= stride
             raster = np.full(cells.max(axis=1) + 1, np.inf)
             is_occupied = np.zeros(raster.shape, bool)
-            raster[*cells], is_occupied[*cells] = values[near], True
+            np.minimum.at(raster, tuple(cells), values[near])
+            is_occupied[*cells] = True
             is_own = (x[near] // _TILE == left // _TILE) & (y[near] // _TILE == bottom // _TILE)
             found = np.column_stack(
-                [each[*cells[:, is_own]] for each in filters(raster, is_occupied)]
+                [each[*cells[:, is_own]] for each in filters(raster, is_occupied, stride)]
             )
             if not results.size:
                 results = np.empty((len(values), found.shape[1]))
