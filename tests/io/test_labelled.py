@@ -57,7 +57,7 @@ def test_a_file_that_changed_after_it_was_read_is_refused(tmp_path, suffix):
 
 def predict(source, out):
     return cli.main(
-        ["predict", "--model=shapenet_part_lite", "--category=Mug", f"--out={out}", str(source)]
+        ["predict", "--model=shapenet_part_lite", "--category=Bag", f"--out={out}", str(source)]
     )
 
 
@@ -65,6 +65,11 @@ def assert_nothing_is_lost(source, target):
     """The points, faces and fields read the same, and a LAS file's records do too."""
     old, new = pcnets.read(source), pcnets.read(target)
     np.testing.assert_equal((new.points, new.faces), (old.points, old.faces))
+    if io.formats.is_table(source):  # It may have no names for its columns.
+        lines = zip(*(path.read_bytes().splitlines() for path in (source, target)), strict=True)
+        assert all(after.startswith(before.rstrip()) for before, after in lines)
+        assert len(new.fields) == len(old.fields) + 2
+        return
     for name, values in old.fields.items():
         assert_same_bits(new.fields.get(f"original_{name}", new.fields[name]), values)
     assert 0 < new.fields["confidence"].max() <= 1
@@ -85,7 +90,7 @@ def test_predict_adds_fields_to_the_users_own_files(tmp_path):
     assert predict(folder, tmp_path / "out") == 0
     for path in folder.iterdir():
         assert_nothing_is_lost(path, tmp_path / "out" / path.name)
-    assert set(laspy.read(tmp_path / "out/a.laz").classification) <= {36, 37}
+    assert set(laspy.read(tmp_path / "out/a.laz").classification) <= {4, 5}
 
 
 @pytest.mark.slow
