@@ -10,19 +10,20 @@ from pathlib import Path
 from pcnets._base.errors import UsageError
 from pcnets.io import text
 
-_LONGEST_HEADER = 1 << 20
+_USUAL_HEADER, _LONGEST_HEADER = 1 << 11, 1 << 20
 
 
 def read_lines(path: Path, last_line: str, format_name: str) -> list[str]:
     """Returns the header's lines with their endings, up to the one that matches `last_line`."""
-    with text.opened(path) as file:
-        start = file.read(_LONGEST_HEADER)
-    # A binary body may begin with the byte of a line feed, so the first line shows the ending.
-    ending = r"\r" if re.match(r"[^\r\n]*\r(?!\n)", start) else r"\r?\n"
-    end = re.search(rf"(?<![^\r\n])[ \t]*{last_line}[ \t]*({ending}|\r|\n|\Z)", start)
-    if end is None:
-        raise UsageError(f"does not begin with a whole {format_name} header")
-    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", start[: end.end()])
+    for size in _USUAL_HEADER, _LONGEST_HEADER:
+        with text.opened(path) as file:
+            start = file.read(size)
+        # A binary body may begin with the byte of a line feed, so the first line shows the ending.
+        ending = r"\r" if re.match(r"[^\r\n]*\r(?!\n)", start) else r"\r?\n"
+        end = re.search(rf"(?<![^\r\n])[ \t]*{last_line}[ \t]*({ending}|\r|\n|\Z)", start)
+        if end and end.end() < size:
+            return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", start[: end.end()])
+    raise UsageError(f"does not begin with a whole {format_name} header")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """Writes a user's file again, with a label and a confidence for each point."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +12,7 @@ from jaxtyping import Float, Int
 from pcnets._base.progress import log
 from pcnets.io import files, names
 from pcnets.io.cloud import Cloud, Columns
-from pcnets.io.formats import FORMATS, e57, format_of
+from pcnets.io.formats import FORMATS, e57, format_of, ply
 from pcnets.io.original import Original
 
 
@@ -63,14 +65,20 @@ def write_labelled(
     target = labelled_name(source, as_ply=as_ply)
     suffix, chosen = target.suffix.lower(), format_of(target)
     new = {
-        "classification" if suffix in (".las", ".laz") else "label": labels.astype(np.int64),
-        "confidence": confidence.astype(np.float32),
+        "classification" if suffix in (".las", ".laz") else "label": np.asarray(labels, np.int64),
+        "confidence": np.asarray(confidence, np.float32),
     }
     if suffix == ".ply" and (as_ply or target != source):
         new |= dict(zip(names.COLORS[0], np.round(colors() * 255).astype(np.uint8).T, strict=True))
     if target == source and chosen.append:
         chosen.append(file, Original(source, cloud, columns), new)
         return
+    read_face_values = format_of(source).face_values
+    if read_face_values and cloud.omitted and cloud.faces is not None:
+        further = read_face_values(source, cloud)
+        chosen = chosen._replace(write=functools.partial(ply.write_ply, further=further))
+        omitted = [part for part in cloud.omitted if part not in further.kept]
+        cloud = dataclasses.replace(cloud, omitted=omitted)
     cloud = cloud.with_fields(new)
     if lost := files.write_to(file, chosen, e57.for_las(cloud) if suffix == ".laz" else cloud):
         log.warning(

@@ -1,4 +1,4 @@
-"""Pictures of clouds, groups, trees and results. Each function returns a Matplotlib figure."""
+"""Pictures of clouds, groups, trees and results. The plots return Matplotlib figures."""
 
 from pcnets.plot.canvas import png
 from pcnets.plot.charts import accuracies, confusion, curves

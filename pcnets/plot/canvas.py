@@ -1,4 +1,4 @@
-"""Figures that need no window and leave pyplot alone, and the view that clouds are drawn from."""
+"""Creates figures without pyplot or a window, and projects points onto them."""
 
 import io
 import warnings
@@ -12,7 +12,7 @@ _LONGEST_TEXT = 44
 
 
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Any, list[Any]]:
-    """A figure with so many axes, each of that size in inches."""
+    """Returns a figure and its `count` axes, each of the given size in inches."""
     from matplotlib.figure import Figure
 
     class Picture(Figure):
@@ -22,11 +22,18 @@ def panels(count: int, columns: int, width: float, height: float) -> tuple[Any, 
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Picture((width * columns, height * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
 def png(figure: Any) -> bytes:
-    """A figure as the bytes of a PNG file."""
+    """Renders a figure as a PNG image.
+
+    Args:
+        figure: A Matplotlib figure.
+
+    Returns:
+        The bytes of the PNG file.
+    """
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in another script.
@@ -35,14 +42,14 @@ def png(figure: Any) -> bytes:
 
 
 def literal(text: object) -> str:
-    """A user's text, short enough to fit, which Matplotlib will not take for mathematics."""
+    """Shortens a user's text to fit, and escapes it so that Matplotlib shows it as written."""
     lines = str(text).encode(errors="replace").decode().splitlines()
     short = (line if len(line) <= _LONGEST_TEXT else f"…{line[-_LONGEST_TEXT:]}" for line in lines)
     return "\n".join(short).replace("$", r"\$")
 
 
 def projected(points: Float[np.ndarray, "... d"], up_axis: str = "z") -> Float[np.ndarray, "... 3"]:
-    """Across the page, up it, and toward the viewer. A flat cloud is seen from above."""
+    """Returns view coordinates: right, up, and toward the viewer. A 2D cloud is seen from above."""
     if points.shape[-1] == 2:
         return np.concatenate([points, np.zeros_like(points[..., :1])], axis=-1)
     x, y, z = np.moveaxis(np.roll(points, 2 - "xyz".index(up_axis), axis=-1), -1, 0)

@@ -1,4 +1,4 @@
-"""Clouds, and what operators and models make of them."""
+"""Draws point clouds, neighborhoods, kd-trees and retrieval results."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from pcnets.plot.colors import colors_of
 type Names = Mapping[int, str] | Sequence[str] | None
 
 _MOST_POINTS, _MESH_POINTS, _MOST_IN_LEGEND = 40_000, 4_000, 25
-_PLAIN, _FAINT = (0.27, 0.47, 0.67), (0.8, 0.8, 0.8)
+_DEFAULT_COLOR, _BACKGROUND_COLOR = (0.27, 0.47, 0.67), (0.8, 0.8, 0.8)
 
 
 def cloud(
@@ -28,7 +28,21 @@ def cloud(
     title: str = "",
     up_axis: str = "z",
 ) -> Any:
-    """A path, cloud or array, colored by `labels` with their `names`, or else by its own colors."""
+    """Draws one point cloud or mesh.
+
+    Args:
+        points: A path, a `Cloud`, or an array with a row for each point.
+        labels: A label for each point, to color by. Without them the cloud has its own colors.
+        names: The legend's name for each label, as a mapping or as a sequence indexed by label.
+        title: The text above the picture.
+        up_axis: The axis to show pointing up: "x", "y" or "z".
+
+    Returns:
+        The Matplotlib figure.
+
+    Raises:
+        UsageError: If the cloud cannot be read, or the labels do not match its points.
+    """
     return clouds([points], [labels], titles=[title], names=names, up_axis=up_axis)
 
 
@@ -41,7 +55,22 @@ def clouds(
     up_axis: str = "z",
     columns: int = 4,
 ) -> Any:
-    """Several side by side, with one legend."""
+    """Draws several point clouds side by side, with one legend.
+
+    Args:
+        shapes: Paths, clouds or arrays.
+        labels: For each cloud, a label for each point, or None to use its own colors.
+        titles: The text above each cloud.
+        names: The legend's name for each label, as a mapping or as a sequence indexed by label.
+        up_axis: The axis to show pointing up: "x", "y" or "z".
+        columns: The most clouds in a row.
+
+    Returns:
+        The Matplotlib figure.
+
+    Raises:
+        UsageError: If a cloud cannot be read, or its labels do not match its points.
+    """
     size = 5.5 if len(shapes) == 1 else 3.2 if columns > 2 else 5
     figure, axes = panels(len(shapes), columns, size, 0.85 * size)
     labels = [None] * len(shapes) if labels is None else labels
@@ -80,12 +109,27 @@ def groups(
     count: int = 6,
     up_axis: str = "z",
 ) -> Any:
-    """One cloud's sampled centers, and the first few's balls and `(indices, valid)`."""
+    """Draws a cloud with its sampled centers, and the neighborhoods of the first few.
+
+    Args:
+        points: One cloud, of shape (points, 3) or (points, 2).
+        centers: The coordinates of the centers.
+        neighbors: The `(indices, valid)` that `ops.ball_query` returns for them.
+        radius: Draws a ball of this radius around each highlighted center.
+        count: How many neighborhoods to highlight.
+        up_axis: The axis to show pointing up: "x", "y" or "z".
+
+    Returns:
+        The Matplotlib figure.
+
+    Raises:
+        UsageError: If `points` or `centers` is not a single cloud.
+    """
     from matplotlib.patches import Circle
 
     figure, (panel,) = panels(1, 1, 5.5, 4.7)
     points, centers = _one_cloud(points), projected(_one_cloud(centers), up_axis)
-    colors = np.tile(_FAINT, (len(points), 1))
+    colors = np.tile(_BACKGROUND_COLOR, (len(points), 1))
     own = colors_of(np.arange(min(count, len(centers))), np.arange(count))
     for number, color in enumerate(own):
         if neighbors is not None:
@@ -101,7 +145,20 @@ def groups(
 
 
 def kdtree(points: ArrayLike, order: ArrayLike, *, depth: int = 3, up_axis: str = "z") -> Any:
-    """The cells of a tree's first levels, from the leaf `order` of `ops.build_kdtree`."""
+    """Draws the cells of a kd-tree's first levels, one panel for each level.
+
+    Args:
+        points: One cloud, of shape (points, 3) or (points, 2).
+        order: The order of the leaves, as `ops.build_kdtree` returns it.
+        depth: How many levels to draw.
+        up_axis: The axis to show pointing up: "x", "y" or "z".
+
+    Returns:
+        The Matplotlib figure.
+
+    Raises:
+        UsageError: If `points` is not a single cloud.
+    """
     points = _one_cloud(points)[np.asarray(order)]
     levels = range(1, min(depth, len(points).bit_length() - 1) + 1)
     figure, axes = panels(len(levels), 4, 3.2, 2.8)
@@ -117,24 +174,36 @@ def kdtree(points: ArrayLike, order: ArrayLike, *, depth: int = 3, up_axis: str 
 
 
 def retrieval(query: Any, matches: Sequence[tuple[Any, float]], *, up_axis: str = "z") -> Any:
-    """A query beside the matches of `Gallery.search`."""
+    """Draws a query shape beside the shapes that were retrieved for it.
+
+    Args:
+        query: A path, a `Cloud` or an array.
+        matches: The `(file, similarity)` pairs that `Gallery.search` returns.
+        up_axis: The axis to show pointing up: "x", "y" or "z".
+
+    Returns:
+        The Matplotlib figure.
+
+    Raises:
+        UsageError: If a shape cannot be read.
+    """
     titles = [f"{Path(file).name}\nsimilarity {similarity:.2f}" for file, similarity in matches]
     shapes = [query, *(file for file, _ in matches)]
     return clouds(shapes, titles=["query", *titles], up_axis=up_axis, columns=3)
 
 
 def _scatter(panel: Any, points: np.ndarray, colors: np.ndarray | None, up_axis: str) -> None:
-    """From back to front, and darker with depth."""
+    """Draws points from back to front, darker with depth."""
     shown = np.flatnonzero(np.isfinite(points).all(axis=1))
     shown = np.random.default_rng(0).permutation(shown)[:_MOST_POINTS]
     view = projected(points[shown], up_axis)
     order = view[:, 2].argsort()
     light = np.linspace(0.65, 1, len(order))[:, None]
-    colors = np.array(_PLAIN) if colors is None else np.nan_to_num(colors[shown][order])
+    colors = np.array(_DEFAULT_COLOR) if colors is None else np.nan_to_num(colors[shown][order])
     area = np.prod(panel.get_position().size * panel.figure.get_size_inches()) * 72**2
     size = np.clip(area / max(len(order), 1) / 5, 1.5, 14)
     panel.scatter(*view[order, :2].T, s=size, c=(colors * light).clip(0, 1), linewidths=0)
-    if len(view) > 1000:  # A few strays must not shrink the rest to a dot.
+    if len(view) > 1000:  # A few outliers must not shrink the rest to a dot.
         low, high = np.quantile(view[:, :2], [0.005, 0.995], axis=0)
         margin = 0.15 * (high - low).max() or 1
         panel.set(
@@ -166,7 +235,7 @@ def _on_surface(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def _edges(points: np.ndarray) -> np.ndarray:
-    """Of their bounding box."""
+    """Returns the edges of the points' bounding box."""
     ends = np.array(list(itertools.product((0, 1), repeat=points.shape[1])))
     pairs = [pair for pair in itertools.combinations(ends, 2) if np.sum(pair[0] != pair[1]) == 1]
     return np.where(pairs, points.max(axis=0), points.min(axis=0))

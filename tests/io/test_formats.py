@@ -151,7 +151,7 @@ def test_a_bare_file_whose_columns_look_alike_must_be_named_and_may_lack_its_lab
 def test_a_small_bare_file_is_read_only_if_its_values_tell_its_width(tmp_path, seed):
     rng, path = np.random.default_rng(seed), tmp_path / "a.bin"
     rng.normal(size=(20, 3)).astype("f4").tofile(path)
-    with pytest.raises(UsageError, match="how many columns.*--columns"):
+    with pytest.raises(UsageError, match=r"how many columns.*--columns"):
         pcnets.read(path)
     assert len(pcnets.read(path, columns="x,y,z").points) == 20
     (rng.normal(size=(20, 3)) + np.array([0, 0, 50])).astype("f4").tofile(path)

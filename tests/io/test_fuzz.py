@@ -26,7 +26,7 @@ TEXTS = {
     "text.pcd": PCD.format(1, "ascii", n=4) + SQUARE,
     "polygons.off": f"OFF\n4 2 0\n{SQUARE}4 0 1 2 3 255 0 0\n3 0 1 2\n",
     "polygons.obj": re.sub("(?m)^(?=.)", "v ", SQUARE)
-    + "vn 0 0 1\nf 1//1 2//1 3//1 4//1\nf -1 -2 -3\n",
+    + "vn 0 0 1\nvt 0 1\ng a\nf 1/1/1 2//1 3//1 4//1\nf -1 -2 -3\n",
     "text.stl": f"solid a\n{FACET}{FACET}endsolid a\n",
     "semicolons.csv": SEMICOLONS,
     "quotes.csv": VARIANTS["line break in a cell"] + "\n",

@@ -1,11 +1,13 @@
 """Labelled copies in another format, and whole files through the command line."""
 
+import re
 import shutil
 from pathlib import Path
 
 import laspy
 import numpy as np
 import pytest
+import trimesh
 
 import pcnets
 from pcnets import Cloud, UsageError, cli, io
@@ -13,17 +15,19 @@ from tests.io import test_las, test_pcd, test_ply
 from tests.io.helpers import assert_same_bits, labelled, predictions, saved
 
 CORNERS = "0 0 0\n1 0 0\n1 1 0\n0 1 0\n"
-OBJ = "mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1 4/1\n"
+OBJ = re.sub("(?m)^(?=.)", "v ", CORNERS)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "lost"),
     [
-        ("a.obj", OBJ, "materials, texture coordinates, polygons"),
-        ("a.off", f"OFF\n4 1 0\n{CORNERS}3 0 1 2 255 0 0\n", "face colors"),
+        ("a.obj", OBJ + "l 1 2\nvt a b\nf 1/1 2/1 3/1", "lines, texture coordinates"),
+        ("a.off", f"OFF\n4 1 0\n{CORNERS}3 0 1 2 red\n", "face colors"),
         ("a.off", f"OFF\n4 1 0\n{CORNERS}3 0 1 2\n", None),
+        ("a.glb", trimesh.creation.box().export(file_type="glb", include_normals=True), "normals"),
         ("a.csv", "x,y,z,note\n1,2,3,tree\n", "note"),
     ],
+    ids=lambda value: str(value)[:5],
 )
 def test_what_another_format_leaves_out_is_named(tmp_path, capsys, name, content, lost):
     path = saved(tmp_path, content, name)
@@ -32,6 +36,39 @@ def test_what_another_format_leaves_out_is_named(tmp_path, capsys, name, content
     np.testing.assert_array_equal(new.labels, predictions(len(old.points))[0])
     message = f"The labelled copy of {path} is PLY, without its {lost}.\n"
     assert capsys.readouterr().err == (message if lost else "")
+
+
+def faces_by_trimesh(path):
+    """Each face property of a PLY file. A list comes with its length, which is dropped."""
+    mesh = trimesh.load_mesh(path, process=False, fix_texture=False, skip_materials=True)
+    rows = mesh.metadata["_ply_raw"]["face"]["data"]
+    return {
+        name: rows[name]["f1"] if rows[name].dtype.names else rows[name]
+        for name in rows.dtype.names
+    }
+
+
+def test_the_ply_from_an_obj_has_its_textures_normals_and_groups(tmp_path, capsys):
+    content = f"mtllib my house.mtl\n{OBJ}vt 0 0\nvt 0.5 0\nvt 0.5 0.25 0\nvt 0 0.25\nvn 0 0 0.1\n"
+    content += "f 4 3 1\ng roof\nusemtl tile\nf 1/1/1 2/2/-1 -2/-2/1 4/4/1\n"
+    target = labelled(saved(tmp_path, content, "a.obj"))
+    faces, points = faces_by_trimesh(target), pcnets.read(target).points
+    np.testing.assert_array_equal(faces["vertex_indices"], pcnets.read(tmp_path / "a.obj").faces)
+    expected = points[faces["vertex_indices"][1:], :2] * [0.5, 0.25]
+    np.testing.assert_array_equal(faces["texcoord"], [[np.nan] * 6, *expected.reshape(2, 6)])
+    assert faces["normals"][1:].tolist() == [[0, 0, 0.1] * 3] * 2
+    assert (faces["polygon"].tolist(), faces["material"].tolist()) == ([0, 1, 1], [-1, 0, 0])
+    header = b"comment mtllib my house.mtl\ncomment group 0 roof\ncomment material 0 tile\n"
+    assert header in target.read_bytes() and not capsys.readouterr().err
+
+
+def test_the_ply_from_an_off_or_stl_has_its_face_colors(tmp_path, capsys):
+    off = saved(tmp_path, f"OFF\n4 2 0\n{CORNERS}4 0 1 2 3 255 9 0\n3 2 1 0 0 7 0\n", "a.off")
+    faces = faces_by_trimesh(labelled(off))
+    assert (faces["original_green"].tolist(), faces["polygon"].tolist()) == ([9, 9, 7], [0, 0, 1])
+    stl = saved(tmp_path, bytes(80) + b"\1\0\0\0" + bytes(48) + b"\x1f\x80", "a.stl")
+    assert faces_by_trimesh(labelled(stl))["attribute"].tolist() == [0x801F]
+    assert not capsys.readouterr().err
 
 
 def test_a_ply_from_las_or_pcd_has_every_field_and_names_the_header(tmp_path, capsys):
@@ -104,5 +141,4 @@ def test_real_files_lose_nothing_through_predict(real_data, tmp_path, capsys):
         assert status == 0, said
         target = out / io.labelled_name(source, as_ply=False).name
         assert_nothing_is_lost(source, target)
-        if target.suffix != source.suffix:
-            assert all(part in said for part in pcnets.read(source).omitted)
+        assert ("without its" in said) == (source.suffix == ".glb"), said

@@ -9,12 +9,9 @@ from pcnets import UsageError
 from tests.io.helpers import NUMBERS, labelled, predictions, random_bits, saved
 from tests.io.test_formats import FACES, PLY
 
-TYPES = dict(
-    zip(
-        NUMBERS, "char uint8 short ushort int32 uint int64 uint64 float double".split(), strict=True
-    )
-)
-ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+TYPE_NAMES = "char uint8 short ushort int32 uint int64 uint64 float double"
+TYPES = dict(zip(NUMBERS, TYPE_NAMES.split(), strict=True))
+ENCODINGS = "ascii", "binary_little_endian", "binary_big_endian"
 SQUARE = "0 0 0\n1 0 0\n1 1 0\n0 1 0\n"
 
 
@@ -72,7 +69,7 @@ def encoded(elements, encoding, ending):
 
 
 @pytest.mark.filterwarnings("ignore:.*encountered in scalar multiply")
-@pytest.mark.parametrize("encoding", ORDERS)
+@pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("seed", range(12))
 def test_a_labelled_file_is_the_original_with_two_more_properties(tmp_path, encoding, seed):
     rng, ending = np.random.default_rng(seed), ["\n", "\r\n", "\r"][seed % 3]

@@ -148,10 +148,10 @@ def test_a_labelled_table_is_the_original_with_two_more_cells_on_each_line(tmp_p
         ["\n", "\r\n", "\r"][seed % 3],
     )
     notes = ["M\xfcller", '"a, b; c"', "007", f'"two{ending}lines"', '""']
-    rows = [["X (m)", "Y (m)", "Z (m)", "stamp", "note", '"Label"']] + [
-        [*(f"{x:.{rng.integers(1, 20)}e}" for x in rng.normal(size=3)), str(rng.integers(2**62, 2**63)), rng.choice(notes), "+2"]
-        for _ in range(20)
-    ]  # fmt: skip
+    rows = [["X (m)", "Y (m)", "Z (m)", "stamp", "note", '"Label"']]
+    for stamp in rng.integers(2**62, 2**63, 20):
+        point = (f"{x:.{rng.integers(1, 20)}e}" for x in rng.normal(size=3))
+        rows.append([*point, str(stamp), rng.choice(notes), "+2"])
 
     def content(rows):
         lines = [gap.join(row) + "  # checked" * (row is rows[5]) for row in rows]

@@ -22,6 +22,7 @@ class Format(NamedTuple):
         has_faces: Whether it holds faces.
         has_2d: Whether it holds points with two coordinates.
         is_float32: Whether it rounds coordinates to float32.
+        face_values: Reads what a cloud omits about a mesh's faces, for its labelled PLY.
     """
 
     read: Callable[[Path, Columns], Cloud]
@@ -31,6 +32,7 @@ class Format(NamedTuple):
     has_faces: bool = False
     has_2d: bool = False
     is_float32: bool = False
+    face_values: Callable[[Path, Cloud], meshes.FaceValues] | None = None
 
 
 def _las(*, compress: bool) -> Format:
@@ -56,9 +58,9 @@ FORMATS = {
     ".las": _las(compress=False),
     ".laz": _las(compress=True),
     ".e57": Format(e57.read_e57, None),
-    ".off": _mesh(off.read_off, "off"),
-    ".obj": _mesh(obj.read_obj, "obj"),
-    ".stl": _mesh(stl.read_stl, "stl"),
+    ".off": _mesh(off.read_off, "off")._replace(face_values=off.face_values),
+    ".obj": _mesh(obj.read_obj, "obj")._replace(face_values=obj.face_values),
+    ".stl": _mesh(stl.read_stl, "stl")._replace(face_values=stl.face_values),
     ".glb": _mesh(glb.read_glb, "glb"),
     ".npy": Format(npy.read_npy, npy.write_npy, npy.append_to_npy, "numbers", has_2d=True),
     ".npz": Format(

@@ -104,8 +104,9 @@ def _read_scan(file: Any, node: Any, number: int, omitted: list[str]) -> Scan:
         for name, own in zip(_COLORS, names.COLORS[0], strict=True):
             low = _number(node, f"colorLimits/{name}Minimum", ranges[name][0])
             high = _number(node, f"colorLimits/{name}Maximum", ranges[name][1])
-            fraction = (fields.pop(name) - np.float64(low)) / (high - low or 1)
-            fields[own] = fraction.clip(0, 1).astype(np.float32)
+            values = fields.pop(name).astype(np.float64)
+            low, high = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
+            fields[own] = ((values - low) / (high - low or 1)).astype(np.float32)
     for flag, flagged in (
         ("isColorInvalid", names.COLORS[0]),
         ("isIntensityInvalid", ["intensity"]),

@@ -1,13 +1,47 @@
 """Helpers that the mesh formats share."""
 
+import itertools
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from pcnets._base.errors import UsageError
-from pcnets.io import names, text
+from pcnets.io import names, polygons, text
 from pcnets.io.cloud import Cloud
+
+
+class FaceValues(NamedTuple):
+    """What a mesh file says about its faces, in a form that a PLY of its triangles can hold.
+
+    Attributes:
+        fields: A value or a row for each triangle of the cloud.
+        comments: Lines for the header, such as the name of each group.
+        kept: The entries of the cloud's `omitted` that these hold.
+    """
+
+    fields: dict[str, np.ndarray]
+    comments: list[str]
+    kept: set[str]
+
+
+def trace_triangles(
+    corners: np.ndarray, sizes: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Finds where each triangle of a mesh came from.
+
+    Args:
+        corners: The position of each corner of each face, in the file's order.
+        sizes: Each face's number of corners.
+
+    Returns:
+        For each triangle, its three indices into `corners` and its face. Then that face again as
+        the field `polygon`, unless all faces are triangles.
+    """
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    triangles = polygons.triangles(corners, [range(*each) for each in bounds])
+    face = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[triangles[:, 0]]
+    return triangles, face, {"polygon": face} if max(sizes) > 3 else {}
 
 
 def write_mesh(file: BinaryIO, cloud: Cloud, kind: str) -> None:

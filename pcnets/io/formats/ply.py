@@ -13,6 +13,7 @@ from pcnets._base import limits
 from pcnets._base.errors import UsageError
 from pcnets.io import header, names, polygons, records, text
 from pcnets.io.cloud import Cloud, Columns
+from pcnets.io.formats.meshes import FaceValues
 from pcnets.io.original import Fields, Original
 
 # The 64-bit integers are an extension, which some programs refuse.
@@ -78,18 +79,23 @@ def read_ply(path: Path, _: Columns) -> Cloud:
     return dataclasses.replace(cloud, faces=np.vstack(faces), omitted=omitted)
 
 
-def write_ply(file: BinaryIO, cloud: Cloud) -> None:
-    """Writes a binary file."""
-    vertices = _pack(records.flatten(records.header_columns(cloud)), "<")
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
-    lines += _property_lines(vertices.dtype)
-    faces = np.empty(0 if cloud.faces is None else len(cloud.faces), "u1, (3,)<i4")
-    if len(faces):
-        faces["f0"], faces["f1"] = 3, cloud.faces
-        lines += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
-    file.write("\n".join([*lines, "end_header\n"]).encode())
-    records.write(file, vertices)
-    records.write(file, faces)
+def write_ply(file: BinaryIO, cloud: Cloud, further: FaceValues | None = None) -> None:
+    """Writes a binary file, with any `further` values of its faces."""
+    face_fields, comments, _ = further or ({}, [], ())
+    elements = {"vertex": _pack(records.flatten(records.header_columns(cloud)), "<")}
+    if cloud.faces is not None:
+        columns = {}
+        for name, values in {_CORNERS[0]: cloud.faces.astype(np.int32), **face_fields}.items():
+            if values.ndim == 2:
+                columns[f" {name}"] = np.full(len(values), values.shape[1], np.uint8)
+            columns[name] = values
+        elements["face"] = records.pack(columns)
+    lines = ["ply", "format binary_little_endian 1.0", *(f"comment {each}" for each in comments)]
+    for name, rows in elements.items():
+        lines += [f"element {name} {len(rows)}", *_property_lines(rows.dtype)]
+    file.write(text.encode("\n".join([*lines, "end_header\n"])))
+    for rows in elements.values():
+        records.write(file, rows)
 
 
 def append_to_ply(file: BinaryIO, original: Original, new: Fields) -> None:
@@ -137,25 +143,32 @@ def _pack(columns: Fields, byte_order: str) -> np.ndarray:
 
 
 def _property_lines(record: np.dtype) -> list[str]:
+    """Declares a record's fields. A name with a space before it is the length of a list."""
     types = {code: name for name, code in _TYPES.items()}
-    return [f"property {types[record[name].str[1:]]} {name}" for name in record.names or ()]
+    return [
+        f"property {'list uchar ' * record[name].ndim}{types[record[name].base.str[1:]]} {name}"
+        for name in record.names or ()
+        if not name.startswith(" ")
+    ]
 
 
 def _read_header(path: Path) -> Header:
     lines = header.read_lines(path, "end_header", "PLY")
     if not "".join(lines).lstrip().lower().startswith("ply"):
         raise UsageError("does not begin with a whole PLY header")
-    byte_order, elements, properties = None, {}, None
+    byte_order, elements, properties, taken = None, {}, [], set()
     for index, line in enumerate(lines):
         match line.split():
             case ["format", encoding, *_] if encoding in _BYTE_ORDERS:
                 byte_order = _BYTE_ORDERS[encoding]
             case ["element", name, size] if text.is_count(size) and name not in elements:
-                elements[name] = Element(name, int(size), properties := [])
-            case ["property", *words] if properties is not None and (
-                (each := _property(words, index)) and each.name not in (p.name for p in properties)
+                properties, taken = [], set()
+                elements[name] = Element(name, int(size), properties)
+            case ["property", *words] if (
+                elements and (each := _property(words, index)) and each.name not in taken
             ):
                 properties.append(each)
+                taken.add(each.name)
             case ["format" | "element" | "property", *_]:
                 raise UsageError(
                     f"line {index + 1} of its header is not valid PLY, or repeats a name: "

@@ -9,6 +9,7 @@ import numpy as np
 from pcnets._base.errors import UsageError
 from pcnets.io import text
 from pcnets.io.cloud import Cloud, Columns
+from pcnets.io.formats.meshes import FaceValues
 
 _HEADER_SIZE = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
@@ -34,6 +35,12 @@ def read_stl(path: Path, _: Columns) -> Cloud:
     if not len(points):
         raise UsageError("holds no triangles")
     return Cloud(points, faces=np.arange(len(points)).reshape(-1, 3), omitted=omitted)
+
+
+def face_values(path: Path, _: Cloud) -> FaceValues:
+    """Reads the two spare bytes of each binary triangle, in which some programs keep a color."""
+    attribute = np.fromfile(path, _TRIANGLE, offset=_HEADER_SIZE)["attribute"]
+    return FaceValues({"attribute": attribute}, [], {"face colors"})
 
 
 def _vertex_lines(lines: Iterator[text.Line]) -> Iterator[text.Line]:
