@@ -15,9 +15,8 @@ _UNKNOWN = 0.6, 0.6, 0.6
 def colors_of(labels: ArrayLike, ids: ArrayLike) -> Float[np.ndarray, "n 3"]:
     """Returns each label's color, by its index among the sorted `ids`. Any other label is grey."""
     labels, ids = np.asarray(labels), np.unique(ids)
-    palette = [[byte / 255 for byte in bytes.fromhex(code)] for code in _PALETTE.split()][
-        : len(ids)
-    ]
+    codes = _PALETTE.split()[: len(ids)]
+    palette = [[byte / 255 for byte in bytes.fromhex(code)] for code in codes]
     palette += [
         colorsys.hls_to_rgb(index * 0.618034 % 1, 0.3 + 0.15 * (index % 3), 0.7)
         for index in range(len(palette), len(ids))

@@ -226,11 +226,14 @@ def test_a_label_beyond_five_bits_is_refused_for_an_old_point_format(tmp_path):
         labelled(path, labels=[32] * 40)
 
 
-@pytest.mark.parametrize(("point_format", "suffix"), [(1, ".las"), (6, ".las"), (6, ".laz")])
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+@pytest.mark.parametrize("point_format", [1, 6])
 @pytest.mark.parametrize("count", [39, 41])
 def test_a_wrong_count_is_refused(tmp_path, point_format, suffix, count):
     path = written(tmp_path, random_data(np.random.default_rng(0), point_format), suffix)
-    with pytest.raises(UsageError, match=f"40 points, but its header says {count}"):
+    is_counted = (point_format, suffix) != (1, ".laz")
+    message = f"40 points, but its header says {count}" if is_counted else "more compr|damaged"
+    with pytest.raises(UsageError, match=message):
         pcnets.read(patched(path, 247 if point_format == 6 else 107, "<I", count))
 
 

@@ -85,7 +85,7 @@ def _check_document(document: Any) -> list[str]:
                 if is_used:
                     raise UsageError(f"uses {feature}; export it again without")
             others = (name for name in attributes if name != "POSITION")
-            omitted += [_ATTRIBUTES.get(name.partition("_")[0], name) for name in others]
+            omitted += [_ATTRIBUTES.get(name.partition("_")[0]) or name for name in others]
             omitted += ["lines"] * (mode in _LINE_MODES)
     return list(dict.fromkeys(omitted))
 

@@ -75,6 +75,6 @@ def parse_vertices(lines: Sequence[text.Line], has_normals: bool) -> Cloud:
 def parse_corners(line: text.Line) -> list[int]:
     """Parses a line of vertex indices."""
     try:
-        return np.array(line[1].split(), np.int64).tolist()
-    except ValueError, OverflowError:
+        return list(map(int, line[1].split()))
+    except ValueError:
         raise UsageError(f"line {line[0]} has a bad corner: {line[1]!r:.100}") from None

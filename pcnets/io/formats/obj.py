@@ -17,6 +17,7 @@ _PARTS = {
     "g": "groups", "o": "groups", "s": "smoothing groups", "l": "lines",
 }  # fmt: skip
 _GEOMETRY = {"v", "vt", "vn", "f"}
+_KEYWORD, _AFTER_VERTEX_INDEX = re.compile(r"[A-Za-z][\w-]*", re.ASCII), re.compile(r"/\S*")
 _GROUPINGS = {"o": "object", "g": "group", "usemtl": "material", "s": "smoothing"}
 
 
@@ -25,7 +26,7 @@ def read_obj(path: Path, _: Columns) -> Cloud:
     found: dict[str, list[text.Line]] = {"v": [], "vn": []}
     faces, others = [], {}
     for number, kind, values in _statements(path):
-        values = re.sub(r"/\S*", "", values) if "/" in values else values
+        values = _AFTER_VERTEX_INDEX.sub("", values) if "/" in values else values
         if kind in found:
             found[kind].append((number, values or "?"))
         elif kind == "f":
@@ -104,6 +105,6 @@ def _statements(path: Path) -> Iterator[tuple[int, str, str]]:
                     line = f"{line[:-1]} {next(lines, (0, ''))[1]}"
             elif kind.startswith("/"):
                 continue
-            elif not re.fullmatch(r"[A-Za-z][\w-]*", kind, re.ASCII):
+            elif not _KEYWORD.fullmatch(kind):
                 raise UsageError(f"line {number} is not an OBJ statement: {line!r:.100}")
             yield number, kind, line[len(kind) :].lstrip()

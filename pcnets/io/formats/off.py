@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,10 @@ def read_off(path: Path, _: Columns) -> Cloud:
     vertices, rows, has_normals = _sections(path)
     cloud = parse_vertices(vertices, has_normals)
     if rows and all(line[:2] in ("3 ", "3\t") for _, line in rows):
-        faces: Any = text.numbers(rows, np.int64, usecols=(1, 2, 3))
-        has_colors = any(len(line.split(maxsplit=4)) > 4 for _, line in rows)
+        try:
+            faces, has_colors = text.numbers(rows, "i8, (3,)i8")["f1"].copy(), False
+        except UsageError:
+            faces, has_colors = text.numbers(rows, np.int64, usecols=(1, 2, 3)), True
     else:
         parsed = list(map(_face, rows))
         faces = [corners for corners, _ in parsed]

@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -165,7 +165,7 @@ def _row(line: str, layout: Layout) -> str:
     return row
 
 
-def _load(path: Path, layout: Layout, dtype: np.dtype, **options: object) -> np.ndarray:
+def _load(path: Path, layout: Layout, dtype: np.dtype, **options: Any) -> np.ndarray:
     """Parses the rows, with commas and points swapped if the decimal mark is a comma."""
     swap = _SWAP_MARKS if layout.decimal_comma else {}
     with text.opened(path) as file:

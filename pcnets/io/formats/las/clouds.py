@@ -54,7 +54,7 @@ def write_las(file: BinaryIO, cloud: Cloud, *, compress: bool) -> None:
         header.version = laspy.header.Version(1, 1)
 
     fields = _add_dimensions(header, fields)
-    data = laspy.LasData(
+    data: Any = laspy.LasData(
         header, laspy.ScaleAwarePointRecord.zeros(len(cloud.points), header=header)
     )
     try:

@@ -46,6 +46,8 @@ def read_points(file: BinaryIO, container: Container) -> Rows:
         file.readinto(rows)  # pyright: ignore[reportAttributeAccessIssue]
         return rows
     lazrs, laszip, chunks = _lazrs(), _laszip_record(container), _chunks(file, container)
+    if chunks and laszip[0] != _LAYERED and chunks[-1].points <= _POINTS_AT_ONCE:
+        _check_all_is_counted(file, laszip, chunks[-1], size)
     is_parallel = len(chunks) > 1 and _may_use_threads()
     file.seek(container["points_start"])
     with _decoding():
@@ -184,6 +186,20 @@ def _chunks(file: BinaryIO, container: Container) -> list[Chunk]:
         chunks[-1] = chunks[-1]._replace(points=min(max(stated, 1), chunks[-1].points))
     text.check_count(sum(chunk.points for chunk in chunks), container.point_count, "points")
     return chunks
+
+
+def _check_all_is_counted(file: BinaryIO, laszip: bytes, last: Chunk, size: int) -> None:
+    """A pointwise chunk states no count. If its points decode without its end, there are more."""
+    file.seek(last.offset)
+    start = file.read(last.size - 4)
+    try:
+        with _decoding():
+            _lazrs().decompress_points_with_chunk_table(
+                start, laszip, bytearray(last.points * size), [(last.points, len(start))]
+            )
+    except UsageError:
+        return
+    raise UsageError("has more compressed points than its header says")
 
 
 def _check_layers(file: BinaryIO, container: Container, chunks: list[Chunk]) -> None:
