@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 
@@ -16,7 +18,7 @@ VERSIONS = sorted(SAVED.glob("version_*"))
 
 
 def probabilities(model):
-    results = pcnets.load(model).predict(sorted(SAVED.glob("data/*/test/*.npy")))
+    results = pcnets.load(model, trust_code=True).predict(sorted(SAVED.glob("data/*/test/*.npy")))
     return np.array([each.probabilities for each in results])
 
 
@@ -30,7 +32,11 @@ def test_the_current_formats_are_among_them():
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
 def test_a_model_predicts_as_it_did(version):
-    assert pcnets.load(version / "model.safetensors").classes == ("flat", "long", "round")
+    assert pcnets.load(version / "model.safetensors", trust_code=True).classes == (
+        "flat",
+        "long",
+        "round",
+    )
     assert_close(
         probabilities(version / "model.safetensors"), np.array(expected(version)["probabilities"])
     )
@@ -45,3 +51,25 @@ def test_a_run_that_was_stopped_ends_as_it_would_have(version, tmp_path, capsys)
         expected(version)["losses"], rel=0.01
     )
     assert_close(probabilities(run), np.array(expected(version)["probabilities"]), 0.01)
+
+
+class PerVoxel(nn.Module):
+    @nn.compact
+    def __call__(self, points, features=None, mask=None, *, train=False):
+        return nn.Dense(4)(jax.numpy.concatenate([points, features], axis=-1))
+
+
+def test_a_model_of_scans_from_version_1_reads_its_files_as_it_did(tmp_path, capsys):
+    saved = SAVED / "version_1/scans"
+    stopped = shutil.copytree(saved / "stopped", tmp_path / "run")
+    run = pcnets.train(
+        stopped / "config.toml", data_dir=saved / "data", workdir=stopped, model=PerVoxel()
+    )
+    assert "Resuming at step 9 of 12" in capsys.readouterr().err
+    assert [line["train_loss"] for line in run.history] == pytest.approx(
+        expected(saved)["losses"], rel=1e-3
+    )
+    result = pcnets.load(saved / "model.safetensors", model=PerVoxel()).predict(
+        saved / "data/test/2.laz"
+    )
+    assert_close(result.probabilities[::200], np.array(expected(saved)["probabilities"]))
