@@ -73,3 +73,17 @@ def test_a_model_of_scans_from_version_1_reads_its_files_as_it_did(tmp_path, cap
         saved / "data/test/2.laz"
     )
     assert_close(result.probabilities[::200], np.array(expected(saved)["probabilities"]))
+
+
+def test_fine_tuning_a_model_of_scans_keeps_its_inputs(tmp_path):
+    def train():
+        settings = {"train.min_epoch_steps": 1, "data.variants": 0, "data.num_points": 256}
+        options = {"data_dir": saved / "data", "init_from": saved / "model.safetensors"}
+        options |= {"workdir": tmp_path, "model": PerVoxel(), "epochs": 1}
+        return pcnets.train(
+            "custom_segmentation", settings=settings | {"data.classes.noise": 18}, **options
+        )
+
+    saved = SAVED / "version_1/scans"
+    data = pcnets.load(run := train()).experiment.data
+    assert (data.features, data.context) == (("intensity",), ("height",)) and train() == run

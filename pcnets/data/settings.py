@@ -1,6 +1,7 @@
 """The `[data]` section. The kind of data decides which settings it has."""
 
-from typing import Annotated, ClassVar, Literal, override
+import copy
+from typing import Annotated, ClassVar, Literal, Self, override
 
 import pydantic
 
@@ -57,6 +58,10 @@ class DataSettings:
         """The shape that each cloud is scaled to fit."""
         return "none"
 
+    def for_weights_of(self, trained: DataSettings) -> Self:
+        """Returns these settings with the inputs that a model to fine-tune was trained on."""
+        return self
+
 
 @section
 class ObjectSettings(DataSettings):
@@ -104,6 +109,14 @@ class ScanSettings(DataSettings):
     def listed_ids(self) -> list[int]:
         """The ids in `ignore` and in `classes`."""
         return [*self.ignore, *(each for ids in self.classes.values() for each in ids)]
+
+    @override
+    def for_weights_of(self, trained: DataSettings) -> Self:
+        if not isinstance(trained, ScanSettings):
+            return self
+        inputs = "features", "feature_means", "feature_scales"
+        inherited = {name: getattr(trained, name) for name in inputs if self.features is None}
+        return copy.replace(self, context=trained.context, **inherited)
 
     def is_label_field(self, name: str) -> bool:
         """Returns whether a field of that name would be taken for the labels."""

@@ -69,7 +69,7 @@ class RunFolder:
             raise UsageError(f"{self.path} was made by a newer pcnets; upgrade to open it")
         if not self.has_saved():
             return
-        old, new = _comparable(load_experiment(self._config)), _comparable(experiment)
+        old, new = _comparable(self.experiment()), _comparable(experiment)
         if data_fingerprint is None:  # What the data decides is not known yet.
             old = {path: value for path, value in old.items() if path in new}
         differences = [
@@ -113,6 +113,12 @@ class RunFolder:
                 if splits.files:
                     storage.write_json(self._split, splits.files)
             yield
+
+    def experiment(self) -> Experiment:
+        return load_experiment(self._config)
+
+    def holds_a_run(self) -> bool:
+        return self._identity.exists() and self.has_saved()
 
     def results(self) -> dict[str, float] | None:
         """Returns the test metrics, or None if the run has not finished."""

@@ -1,6 +1,7 @@
 """A whole run: from an experiment's name to a scored model in a folder."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -79,9 +80,11 @@ def train(
     path = Path(workdir or Path("runs", loaded.name)).expanduser().absolute()
     folder = RunFolder(path, hashes := own.hashes(loaded))
     # Mistakes are looked for before a long download or read, and not only after it.
+    if name := loaded.train.init_from:
+        is_resumed = hosts.on_writer(folder.holds_a_run)  # That model may be gone by now.
+        source = folder.experiment() if is_resumed else open_model(name).experiment
+        loaded = copy.replace(loaded, data=loaded.data.for_weights_of(source.data))
     hosts.on_writer(lambda: folder.check(loaded))
-    if loaded.train.init_from and not hosts.on_writer(folder.has_saved):
-        open_model(loaded.train.init_from)
     splits = load_data(loaded, data=data)
     loaded = completed(loaded, splits.train)
     key = storage.digest(loaded.without_paths().settings(), hashes, splits.fingerprint())

@@ -76,13 +76,14 @@ def _inspect(reader: DatasetReader, settings: ScanSettings) -> dict[str, Any]:
 
     remarks: list[str] = []
     chosen = _features(train, remarks) if settings.features is None else settings.features
-    if absent := [name for name in chosen if not any(name in each.moments for each in train)]:
-        raise UsageError(f"data.features has {absent[0]}, but no training file has values for it")
-    moments = [
-        [each.moments[name] for each in train if name in each.moments]
+    for name in chosen if settings.feature_means is None else ():
+        if not any(name in each.moments for each in train):
+            raise UsageError(f"data.features has {name}, but no training file has values for it")
+    pooled = (
+        _pooled([each.moments.get(name, np.zeros((3, features.width(name)))) for each in train])
         for name in features.scalars(chosen)
-    ]
-    means, deviations = np.hstack([np.empty((2, 0)), *map(_pooled, moments)])
+    )
+    means, deviations = np.hstack([np.empty((2, 0)), *pooled])
     derived = {
         "features": chosen,
         "feature_means": [float(f"{mean:.9g}") for mean in means],
