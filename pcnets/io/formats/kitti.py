@@ -54,7 +54,8 @@ def _width(values: np.ndarray) -> int:
         widths = [
             width for width in widths if len(values) % width == 0 and len(values) >= 3 * width
         ]
-    if widths and contrast(best := max(widths, key=contrast)) > _CLEAR_CONTRAST:
+    clear = _CLEAR_CONTRAST * (2 if is_small else 1)  # Chance plays a larger part in a few rows.
+    if widths and contrast(best := max(widths, key=contrast)) > clear:
         return best
     if is_small and len(fitting) < 2:
         return (*fitting, 4)[0]
