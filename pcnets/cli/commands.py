@@ -55,7 +55,7 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     for outcome in predict_files(
         _model(given),
         files,
-        InputOptions(*(given[name].value for name in InputOptions._fields)),
+        InputOptions(given.category, given.up_axis, given.columns, given.unit, given.keep_labels),
         failures.add,
         out=given.out,
         as_ply=given.ply,

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcnets._base import storage
 
-FORMAT = 4  # Raise it when the files here, or what readers and preprocessing put in them, change.
+FORMAT = 5  # Raise it when the files here, or what readers and preprocessing put in them, change.
 
 
 class Entry(NamedTuple):

@@ -64,8 +64,8 @@ def _mistakes(test: Assessment, classes: Sequence[str]) -> str:
         return _image(plot.clouds(shapes, titles=titles), "; ".join(titles))
     if test.by_file:
         return "\n".join(
-            _image(plot.error_map(points, truth, predicted, classes, title), title)
-            for title, points, truth, predicted in test.mistakes[:_SEGMENTATION_MISTAKES]
+            _image(plot.error_map(*arrays, names=classes, title=title), title)
+            for title, *arrays in test.mistakes[:_SEGMENTATION_MISTAKES]
         )
     return "\n".join(
         _image(

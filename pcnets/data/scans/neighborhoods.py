@@ -34,7 +34,8 @@ def measure(points: Float[np.ndarray, "n 3"]) -> Neighborhoods:
     columns, parts = points.T.copy(), []
     for start in range(0, len(points), _AT_ONCE):
         own = slice(start, start + _AT_ONCE)
-        distances, nearest = tree.query(points[own], np.arange(count) + 1, workers=-1)
+        found = tree.query(points[own], count, workers=-1)
+        distances, nearest = (np.reshape(each, (-1, count)) for each in found)
         offsets = np.array([axis[nearest.T] - axis[own] for axis in columns], np.float32)
         gaps = distances[:, min(_GAP_RANK, count - 1)].astype(np.float32)
         parts.append((gaps, *_principal_axes(offsets - offsets.mean(axis=1, keepdims=True))))

@@ -71,14 +71,14 @@ def _stated_units(header: Any) -> Units | None:
     records = [*header.vlrs, *(header.evlrs or ())]
     if not any(record.user_id == "LASF_Projection" for record in records):
         return None
-    import pyproj  # Only now, since it takes a moment.
+    from pyproj.exceptions import CRSError  # Only now, since it takes a moment.
 
     try:
         crs = header.parse_crs()
         vertical = _UNIT_CODES.get(keys.get(_VERTICAL_UNITS, 0))
         if not vertical and 1024 <= keys.get(_VERTICAL_CRS, 0) < _USER_DEFINED:
             vertical = _vertical_unit(keys[_VERTICAL_CRS])
-    except pyproj.exceptions.CRSError as error:
+    except CRSError as error:
         return _units_in_text(records, error)
     horizontal = _UNIT_CODES.get(keys.get(_LINEAR_UNITS, 0))
     # For a projection without a code, laspy gives the geographic system that it is based on.
@@ -95,10 +95,11 @@ def _stated_units(header: Any) -> Units | None:
 
 def _vertical_unit(code: int) -> float | None:
     import pyproj
+    from pyproj.exceptions import CRSError
 
     try:
         return pyproj.CRS.from_epsg(code).axis_info[-1].unit_conversion_factor
-    except pyproj.exceptions.CRSError:  # Many files have the code of a datum there.
+    except CRSError:  # Many files have the code of a datum there.
         return None
 
 
