@@ -5,11 +5,13 @@ import copy
 import numpy as np
 import pytest
 
+import pcnets
 from pcnets import Cloud
 from pcnets.data import ScanSettings
 from pcnets.data.scans import neighborhoods, terrain
 from pcnets.data.scans.context import Context
 from pcnets.data.scans.scan import preprocess
+from pcnets.data.scans.variants import Variant
 
 RNG = np.random.default_rng(0)
 SETTINGS = ScanSettings(
@@ -71,9 +73,30 @@ def test_a_degenerate_cloud_has_finite_features(count, spread):
 def test_a_variant_differs_from_its_scan_and_not_with_the_order_of_the_file():
     points, settings = hillside(40, density=4), copy.replace(SETTINGS, slope=0.3)
     first, second, plain = (
-        preprocess(Cloud(each, {"label": each[:, 0] > 20}), settings, labelled=True, variant=n)[0]
+        preprocess(
+            Cloud(each, {"label": each[:, 0] > 20}),
+            settings,
+            labelled=True,
+            variant=n and Variant(n),
+        )[0]
         for each, n in ((points, 1), (points[::-1], 1), (points, 0))
     )
     np.testing.assert_array_equal(first.points, second.points)
     assert np.ptp(first.points[:, 2]) != pytest.approx(np.ptp(plain.points[:, 2]), rel=0.05)
     assert (first.labels == (first.points[:, 0] > 20))[first.labels >= 0].mean() > 0.99
+
+
+@pytest.mark.parametrize("has_floor_beneath", [False, True])
+def test_wide_roofs_are_added_only_to_data_that_has_roofs(has_floor_beneath):
+    def scene():
+        points = hillside(100, density=2)
+        is_roof = (points[:, :2] % 50 < 12).all(axis=1)
+        floor = points[is_roof & has_floor_beneath]
+        points[is_roof, 2] += 9
+        return np.vstack([points, floor]), np.append(np.where(is_roof, 6, 2), [2] * len(floor))
+
+    data = {split: list(zip(scene(), strict=True)) for split in ("train", "test")}
+    settings = {"data.voxel_size": 0.4, "data.variants": 8}
+    train = pcnets.load_data("custom_segmentation", data=data, settings=settings).train
+    shares = [np.mean(scan.ids[scan.labels[scan.labels >= 0]] == 6) for scan in train.variants]
+    assert (max(shares) > 0.1) != has_floor_beneath

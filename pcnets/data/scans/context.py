@@ -114,3 +114,21 @@ class Context:
     @functools.cached_property
     def _ground(self) -> Float[np.ndarray, "columns openings"]:
         return self._columns.ground(self._is_supported)
+
+
+def open_surfaces(
+    features: Float[np.ndarray, "m c"], names: Sequence[str]
+) -> tuple[Bool[np.ndarray, " m"], Bool[np.ndarray, " m"]]:
+    """Marks flat voxels with nothing above or below them: those on the ground, and the raised."""
+    if not {"terrain", "shape"} <= set(names):
+        return (np.zeros(len(features), bool),) * 2
+    widths = [WIDTHS[name] for name in names]
+    parts = dict(
+        zip(names, np.split(features[:, -sum(widths) :], np.cumsum(widths)[:-1], 1), strict=True)
+    )
+    heights = np.sinh(2 * parts["terrain"]) * _HEIGHT_UNIT  # In voxels again.
+    _, _, roundness, _, normal, *_ = parts["shape"].T
+    column_height = heights[:, 0] + heights[:, len(terrain.OPENINGS)]
+    is_open = (column_height < _COLUMN) & (roundness < -0.6) & (normal > 0.5)
+    above_ground = heights[:, terrain.OPENINGS.index(27)]
+    return is_open & (above_ground < 1), is_open & (above_ground > _DEEPEST_BELOW_GROUND)

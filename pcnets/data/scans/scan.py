@@ -96,7 +96,7 @@ class Scan(NamedTuple):
 
 
 def preprocess(
-    cloud: Cloud, settings: ScanSettings, *, labelled: bool, variant: int = 0
+    cloud: Cloud, settings: ScanSettings, *, labelled: bool, variant: variants.Variant | None = None
 ) -> tuple[Scan, list[str]]:
     """Converts a cloud to a scan, or to a random variant of it for training.
 
@@ -112,7 +112,7 @@ def preprocess(
         ids, truth[found.known] = np.unique(found.ids[found.known], return_inverse=True)
     measured = Measurements(points, normals, values, truth[used])
     if variant:
-        return _voxelized(variants.varied(measured, settings, variant), ids, settings), missing
+        return _voxelized(*variants.varied(measured, ids, settings, variant), settings), missing
     scan, owners = _voxelized(measured, ids, settings), np.full(len(used), -1, np.int32)
     owners[used] = scan.owners
     return scan._replace(owners=owners, truth=truth), missing

@@ -18,6 +18,7 @@ from pcnets.data.coordinates import count_not_finite
 from pcnets.data.orders import Order
 from pcnets.data.scans import cells, context, features, inspection, labels
 from pcnets.data.scans.scan import Scan, preprocess
+from pcnets.data.scans.variants import Variant
 from pcnets.data.settings import ScanSettings
 from pcnets.data.sources.reader import DatasetReader
 from pcnets.data.sources.source import Example
@@ -28,6 +29,7 @@ from pcnets.io.cloud import NAME_THE_COLUMNS
 # A class gains by a power of how many times rarer it is than the commonest, up to a cap.
 _SAMPLING_POWER, _SAMPLING_CAP = 0.5, 20.0
 _LOSS_POWER, _LOSS_CAP = 0.25, 4.0
+_LEAST_ROOFS = 0.01  # As a share of the open ground.
 _FAR_SPACING = 2  # How many times closer or wider than in training a scan's points may lie.
 
 
@@ -63,10 +65,10 @@ class Scans(Split[Scan, ScanSettings]):
         reader.report(problem for problem in problems if problem not in reported)
         train, test = (cls._from_cache(cached[each], settings, each) for each in ("train", "test"))
         val = cls._from_cache(cached["val"], settings, "val") if cached["val"].entries else None
-        copies = [_cached(reader, settings, "train", 1 + n) for n in range(settings.variants)]
-        train = copy.replace(
-            train, variants=[Scan(*x.arrays) for each in copies for x in each.entries]
-        )
+        surfaces = train._ground_and_roof() if settings.variants else ()
+        varied = (Variant(1 + number, *surfaces) for number in range(settings.variants))
+        entries = [x for each in varied for x in _cached(reader, settings, "train", each).entries]
+        train = copy.replace(train, variants=[Scan(*entry.arrays) for entry in entries])
         if absent := np.array(train.classes)[train._balance.counts == 0].tolist():
             log.warning(f"No training file has a point of {', '.join(absent)}.")
         return Splits(train, val, test)
@@ -214,6 +216,19 @@ class Scans(Split[Scan, ScanSettings]):
             raise UsageError(f"no point has a label that is not ignored, in {files}")
         return scans
 
+    def _ground_and_roof(self) -> tuple[Any, ...]:
+        """Returns the ids of the ground's class and an id of the roofs', if there are both."""
+        low, raised = counts = np.zeros((2, len(self.classes)))
+        for scan, outputs in zip(self.items, self._outputs, strict=True):
+            surfaces = context.open_surfaces(scan.features, self.settings.context)
+            for row, chosen in zip(counts, surfaces, strict=True):
+                row += np.bincount(outputs[scan.labels[chosen]] + 1, minlength=len(row) + 1)[1:]
+        ground, ids = low.argmax(), list(self.settings.classes.values())
+        raised[ground] = 0  # A hilltop.
+        if raised.max() <= max(raised.sum() / 2, _LEAST_ROOFS * low.sum()):
+            return ()
+        return ids[ground], ids[raised.argmax()][0]
+
     @property
     def _crop_size(self) -> int:
         return self.settings.num_points or 0
@@ -259,7 +274,7 @@ class Scans(Split[Scan, ScanSettings]):
 
 
 def _cached(
-    reader: DatasetReader, settings: ScanSettings, split: str, variant: int = 0
+    reader: DatasetReader, settings: ScanSettings, split: str, variant: Variant | None = None
 ) -> cache.Cached:
     def entry(example: Example) -> cache.Entry:
         scan, _ = preprocess(example.cloud, settings, labelled=True, variant=variant)
