@@ -8,6 +8,7 @@ import pytest
 import pcnets
 from pcnets import UsageError, cli, config
 from pcnets.inference.model_file import read_header
+from pcnets.training.transfer import transferred
 from tests.helpers import ROOT, TINY, class_folders, random_clouds
 
 MODELS = config.shipped_models()
@@ -98,3 +99,12 @@ def test_fine_tuning_from_a_name_and_packing_the_result(tmp_path):
     )
     with pytest.raises(UsageError, match="--overwrite"):
         pcnets.pack(whole, path)
+
+
+def test_a_model_that_reads_the_size_can_start_from_one_that_does_not():
+    model, points = pcnets.create_model("custom_regression", num_classes=1), random_clouds(1, 16, 3)
+    fresh = jax.eval_shape(model.init, jax.random.key(0), points, points[..., :1])
+    variables = transferred(fresh, ("mass",), pcnets.load("modelnet40_lite"), "it")
+    chex.assert_trees_all_equal_shapes(variables, fresh)
+    kernel = variables["params"]["encoder"]["levels_0"]["scale_0"]["layer_0"]["kernel"]
+    assert kernel[:3].all() and not kernel[3].any()

@@ -1,9 +1,11 @@
 """Hashes Python objects by what they compute, to tell edited code from the same code."""
 
+import contextlib
 import dataclasses
 import dis
 import functools
 import hashlib
+import importlib
 import re
 import sys
 import types
@@ -11,10 +13,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 # Where decorators, methods and descriptors keep the function that they call.
-_WRAPPED = "__wrapped__", "__func__", "fget", "func", "wrapped"
+_WRAPPED = "__wrapped__", "__func__", "fget", "func", "wrapped", "fwd", "bwd", "jvp"
 
 
 def fingerprint(value: object) -> str:
@@ -52,7 +55,7 @@ def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[object]:
         yield repr(value)
         return
     if id(value) in seen:
-        yield "again"
+        yield f"again {list(seen).index(id(value))}"
         return
     # Code is described once. Data is described each time, but for a container within itself.
     seen[id(value)] = value
@@ -91,7 +94,10 @@ def _described(value: Any) -> tuple[str, list[Any]]:
         fields = dataclasses.fields(value)
         return "object", [type(value), *(getattr(value, each.name, None) for each in fields)]
     if hasattr(value, "__array__"):
-        array = np.asarray(value)
+        is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
+            value.dtype, jax.dtypes.prng_key
+        )
+        array = np.asarray(jax.random.key_data(value) if is_key else value)
         return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}", []
     if wrapped := [getattr(value, name) for name in _WRAPPED if hasattr(value, name)]:
         return "wrapper", wrapped
@@ -107,15 +113,21 @@ def _function_parts(function: types.FunctionType) -> list[Any]:
     if _is_installed(function.__globals__):
         return [function.__module__, closure]
     steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-    attributes = sorted({step.argval for step in steps if step.opname == "LOAD_ATTR"})
 
-    def used_part(value: Any) -> Any:
-        if isinstance(value, types.ModuleType) and not _is_installed(vars(value)):
-            return {name: vars(value).get(name) for name in attributes}
-        return value
+    def named(*operations: str) -> list[str]:
+        return sorted({step.argval for step in steps if step.opname in operations})
 
-    names = sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
-    referred = [*closure, *map(function.__globals__.get, names)]
+    def used_part(value: Any, within: tuple[Any, ...] = ()) -> Any:
+        """Returns a value, or of a user's module the attributes that the function may read."""
+        if not isinstance(value, types.ModuleType) or _is_installed(vars(value)) or value in within:
+            return value
+        names = named("LOAD_ATTR", "IMPORT_FROM")
+        return {name: used_part(vars(value).get(name), (*within, value)) for name in names}
+
+    referred = [*closure, *map(function.__globals__.get, named("LOAD_GLOBAL"))]
+    for name in filter(None, named("IMPORT_NAME")):
+        with contextlib.suppress(ImportError):
+            referred.append(importlib.import_module(name))
     defaults = function.__defaults__, function.__kwdefaults__
     return [function.__code__, *defaults, *map(used_part, referred)]
 

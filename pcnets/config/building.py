@@ -73,7 +73,8 @@ def own_data(settings: DataSettings) -> Arrays | None:
     """Calls the user's function that `data.name` names, if it names one."""
     if not is_reference(settings.name):
         return None
-    arrays = code.resolve(settings.name)()
+    code.check_arguments(load := code.resolve(settings.name), settings.name)
+    arrays = load()
     if arrays is None:
         raise UsageError(f"{settings.name} must return (clouds, labels), and returned nothing")
     return arrays

@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib
 import importlib.util
+import inspect
 import shutil
 import sys
 import types
@@ -11,14 +12,16 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import flax.linen as nn
+
 from pcnets._base import storage
 from pcnets._base.errors import UsageError, suggestion
 from pcnets._base.settings import is_reference
 
 type Sources = Mapping[str, str]  # The text of files, by their paths within one folder.
 
-# In a folder of copies, names the folder that they came from. The code takes that for its own, so
-# that it still finds the data beside it.
+# In a folder of copies, names the folder that they came from. A copy gets its `__file__` there, so
+# that it still finds the data beside the original.
 _ORIGIN_FILE = ".origin"
 
 
@@ -37,7 +40,10 @@ def resolve(reference: str) -> Callable[..., Any]:
     """Runs the file or imports the module that a reference names, and returns its function."""
     place, _, name = reference.rpartition(":")
     if file := file_of(reference):
-        module = _run(file.absolute(), tuple(sources(file).items()))
+        files, original = sources(file), _home(file) / file.name
+        # An unchanged original is run for its copy, so that its imports find their own data too.
+        is_same = all(_has_text(original.parent / each, text) for each, text in files.items())
+        module = _run((original if is_same else file).absolute(), tuple(files.items()))
     else:
         try:
             module = importlib.import_module(place)
@@ -50,6 +56,19 @@ def resolve(reference: str) -> Callable[..., Any]:
     if not callable(getattr(module, name, None)):
         raise UsageError(f"{place} has no function {name}. {suggestion(name, functions)}")
     return getattr(module, name)
+
+
+def check_arguments(function: Any, name: str, *arguments: str, **keywords: Any) -> None:
+    """Refuses a user's function that cannot be called with these arguments."""
+    expected = f"{name} must be a function of ({', '.join([*arguments, *keywords])})"
+    if not callable(function) or (inspect.isclass(function) and issubclass(function, nn.Module)):
+        raise UsageError(f"{expected}, got {function!r}")
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise UsageError(f"{expected}, but {error}") from None
+    except ValueError:  # A built-in function may have no signature.
+        pass
 
 
 def sources(file: Path) -> dict[str, str]:
@@ -79,7 +98,7 @@ def holds(folder: Path, files: Sources) -> bool:
     """Returns whether a folder's Python files are exactly these."""
     found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.py")}
     return found.keys() == files.keys() and all(
-        path.read_bytes() == files[name].encode() for name, path in found.items()
+        _has_text(path, files[name]) for name, path in found.items()
     )
 
 
@@ -97,6 +116,10 @@ def copy_to(file: Path, folder: Path) -> None:
 def is_copy(folder: Path) -> bool:
     """Returns whether `copy_to` made a folder."""
     return (folder / _ORIGIN_FILE).exists()
+
+
+def _has_text(path: Path, text: str) -> bool:
+    return path.is_file() and importlib.util.decode_source(path.read_bytes()) == text
 
 
 def _home(file: Path) -> Path:

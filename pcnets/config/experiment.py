@@ -109,7 +109,7 @@ class Experiment:
         return {path: settings[path] for path in CODE_SETTINGS if code.file_of(settings.get(path))}
 
     def without_paths(self) -> Experiment:
-        """Returns a copy that tells nothing of this machine."""
+        """Returns a copy without local paths, in which a user's files have only their names."""
         names = {
             path: code.moved(reference, file.name)
             for path, reference in self.code_files().items()

@@ -34,10 +34,7 @@ class ModelFunctionSettings(ModelSettings):
     @override
     def build(self, sizes: Sizes) -> nn.Module:
         function = code.resolve(self.name)
-        try:
-            inspect.signature(function).bind(sizes, **self.args)
-        except TypeError as error:
-            raise UsageError(f"{self.name} must take (sizes, **model.args), but {error}") from None
+        code.check_arguments(function, self.name, "sizes", **self.args)
         return checked_module(function(sizes, **copy.deepcopy(self.args)), f"{self.name} must give")
 
 

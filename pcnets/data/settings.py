@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self, override
 
 import pydantic
 
+from pcnets._base.progress import log
 from pcnets._base.settings import (
     Amount,
     CommaSeparated,
@@ -23,8 +24,9 @@ from pcnets.io import names
 
 type Normalization = Literal["ball", "cube", "none"]
 type Orientation = Literal["aligned", "upright", "any"]
+# Label ids, or the words that files have in their place.
 type Ids = Annotated[
-    tuple[int, ...],
+    tuple[Annotated[int | str, pydantic.Field(union_mode="left_to_right")], ...],
     pydantic.BeforeValidator(lambda ids: ids if isinstance(ids, list | tuple) else [ids]),
 ]
 
@@ -97,6 +99,7 @@ class ScanSettings(DataSettings):
     context: Annotated[tuple[Literal["height", "terrain", "shape"], ...], CommaSeparated] = (
         "height",
     )
+    words: tuple[str, ...] | None = None
     partly_labelled: bool | None = None
     keep_labels: bool = False
     variants: Annotated[int, pydantic.Field(ge=0, le=100)] = 0
@@ -106,9 +109,27 @@ class ScanSettings(DataSettings):
     is_cropped: ClassVar[bool] = True
 
     @property
+    def class_ids(self) -> list[list[int]]:
+        """The label ids of each class."""
+        return list(map(self._ids, self.classes.values()))
+
+    @property
+    def learnt_ids(self) -> list[int]:
+        """The label ids of all the classes."""
+        return [each for ids in self.class_ids for each in ids]
+
+    @property
+    def ignored_ids(self) -> list[int]:
+        return self._ids(self.ignore)
+
+    @property
     def listed_ids(self) -> list[int]:
-        """The ids in `ignore` and in `classes`."""
-        return [*self.ignore, *(each for ids in self.classes.values() for each in ids)]
+        return [*self.ignored_ids, *self.learnt_ids]
+
+    def _ids(self, labels: Ids) -> list[int]:
+        """Returns ids, with each word's place in `words`. A word that is not there has none."""
+        places: dict[int | str, int] = {word: place for place, word in enumerate(self.words or ())}
+        return [each for each in (places.get(x, x) for x in labels) if isinstance(each, int)]
 
     @override
     def for_weights_of(self, trained: DataSettings) -> Self:
@@ -116,6 +137,8 @@ class ScanSettings(DataSettings):
             return self
         inputs = "features", "feature_means", "feature_scales"
         inherited = {name: getattr(trained, name) for name in inputs if self.features is None}
+        if self.context != trained.context:
+            log.info(f"data.context is that of the first weights: {list(trained.context)}")
         return copy.replace(self, context=trained.context, **inherited)
 
     def is_label_field(self, name: str) -> bool:
@@ -128,7 +151,7 @@ class ScanSettings(DataSettings):
         ids = self.listed_ids
         if repeated := sorted({each for each in ids if ids.count(each) > 1}):
             raise ValueError(f"classes and ignore list the ids {repeated} more than once")
-        first_ids = sorted(self.classes.items(), key=lambda item: item[1][:1])
+        first_ids = sorted(self.classes.items(), key=lambda item: self._ids(item[1])[:1])
         vars(self)["classes"] = UserTable(first_ids)  # The order of a model's outputs.
         if empty := [name for name, ids in self.classes.items() if not ids]:
             raise ValueError(f"the class {empty[0]} has no ids")

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Protocol
 
+import flax.errors
 import flax.linen as nn
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from pcnets import parallel
 from pcnets._base import limits, progress
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, first_line
 from pcnets._base.fingerprint import ComparedByContent
 from pcnets.config import EvaluateSettings
 from pcnets.data import Batch, Piece, Split, transforms
@@ -123,7 +124,12 @@ class Forward:
         rows = parallel.own_rows(len(batch.mask))
         share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, matrices))
         with parallel.all_devices():
-            return self.program.scores(self._on_devices, *parallel.shard(share), seed)
+            try:
+                return self.program.scores(self._on_devices, *parallel.shard(share), seed)
+            except (flax.errors.ScopeParamShapeError, flax.errors.ScopeParamNotFoundError) as error:
+                raise UsageError(
+                    f"the module does not fit the weights: {first_line(error)}"
+                ) from error
 
     @functools.cached_property
     def _on_devices(self) -> Any:

@@ -12,7 +12,7 @@ import flax.linen as nn
 import numpy as np
 
 from pcnets import data
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, listed
 from pcnets._base.settings import is_reference
 from pcnets.config import Experiment, load_experiment
 from pcnets.config.building import own_data
@@ -174,9 +174,10 @@ class Predictor:
     def check_trusted(self, setting: str) -> None:
         """Raises if a setting names code to run, unless the user has allowed that."""
         if is_reference(setting) and not self.trust_code:
+            named = filter(is_reference, (self.experiment.model.name, self.experiment.data.name))
             raise UsageError(
-                f"{self.path} needs to run the code of {setting}. If you trust that code, add "
-                f"--trust_code, or in Python trust_code=True."
+                f"{self.path} needs to run this code and what it imports:{listed(list(named))}"
+                f"\nIf you trust it, add --trust_code, or in Python trust_code=True."
             )
 
     def _forward(self, readout: Readout, **changes: bool) -> Forward:

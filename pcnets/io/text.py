@@ -16,7 +16,7 @@ from pcnets.io.records import narrowed
 
 type Line = tuple[int, str]  # The line's number in the file, and its text.
 
-FILLER = " \t\r\n\0\x1a"  # Programs end a file with white space, zeros or DOS's end mark.
+TRAILING = " \t\r\n\0\x1a"  # Programs end a file with white space, zeros or DOS's end mark.
 _LINES_AT_ONCE = 1 << 11
 
 
@@ -49,7 +49,7 @@ def ending(line: str) -> str:
 def uncommented(lines: Iterable[Line]) -> Iterator[Line]:
     """Yields the lines that hold anything before a #, without the comment."""
     for number, line in lines:
-        if content := line.partition("#")[0].strip(FILLER):
+        if content := line.partition("#")[0].strip(TRAILING):
             yield number, content
 
 

@@ -124,8 +124,8 @@ class ScanSegmentation(_PointLabelling[Scans]):
     @override
     def result(self, scores: Any, given: Input, split: Scans) -> Segmentation:
         settings = split.settings
-        ids = np.array([merged[0] for merged in settings.classes.values()])
-        no_label, up_axis = (*settings.ignore, _unused_id(ids))[0], settings.up_axis
+        ids = np.array([merged[0] for merged in settings.class_ids])
+        no_label, up_axis = (*settings.ignored_ids, _unused_id(ids))[0], settings.up_axis
         return Segmentation(
             given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows, given.kept
         )

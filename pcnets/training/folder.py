@@ -1,4 +1,4 @@
-"""A run's folder: what it holds, and whose it is."""
+"""A run's folder: its files, and the check that it holds this run and no other."""
 
 import contextlib
 import dataclasses

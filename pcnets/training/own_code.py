@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import flax.linen as nn
 import jax
+import optax
 
 from pcnets._base import storage
 from pcnets._base.errors import UsageError
@@ -31,8 +32,6 @@ class OwnCode:
 
     def settings(self) -> dict[str, str]:
         """Returns the settings that record which objects a run was given."""
-        if self.loss is not None and not callable(self.loss):
-            raise UsageError(f"loss must be a function of outputs and targets, got {self.loss!r}")
         given = {path: OWN for path, name in _KEYWORDS.items() if getattr(self, name) is not None}
         if self.model is None:
             return given
@@ -49,10 +48,15 @@ class OwnCode:
                     f"{path} is your own object, whose code no file holds. In Python, pass it as "
                     f"{name}= to pcnets.train."
                 )
-        return dataclasses.replace(self, **named)
+        own = dataclasses.replace(self, **named)
+        if own.loss is not None:
+            code.check_arguments(own.loss, "the loss", "outputs", "targets")
+        if not isinstance(own.optimizer, optax.GradientTransformation | None):
+            code.check_arguments(own.optimizer, "your own optimizer", "schedule")
+        return own
 
     def hashes(self, experiment: Experiment) -> dict[str, str]:
-        """Returns a hash of the user's code for each setting, after the way it was hashed."""
+        """Returns a hash of the user's code for each setting, as `method:hash`."""
         settings, hashes = experiment.settings(), {}
         objects = {
             "model.name": self.model,

@@ -24,7 +24,8 @@ def completed(experiment: Experiment, train: Split) -> Experiment:
     chosen = [
         f"{path} = {list(value) if isinstance(value, tuple) else value}"
         for path, value in done.settings().items()
-        if path not in given and not path.startswith(("data.classes.", "data.feature_"))
+        if path not in given
+        and not path.startswith(("data.classes.", "data.feature_", "data.words"))
     ]
     if chosen:
         log.info(f"Chosen from the data: {', '.join(chosen)}")

@@ -11,8 +11,10 @@ import flax.linen as nn
 
 from pcnets._base import storage
 from pcnets._base.progress import log
+from pcnets._base.settings import is_reference
 from pcnets.config import Experiment, ExperimentLike, code, load_data, load_experiment
 from pcnets.data import Arrays, Splits
+from pcnets.data.sources.catalog import OWN_FOLDERS
 from pcnets.inference import Predictor, Run, model_file
 from pcnets.inference.loading import open_model
 from pcnets.tasks import Loss
@@ -76,6 +78,8 @@ def train(
     given = {path: value for path, value in shorthands.items() if value is not None}
     own = OwnCode(model, loss, optimizer)
     loaded = load_experiment(experiment, {**(settings or {}), **given, **own.settings()})
+    if data is not None and is_reference(loaded.data.name):  # The arrays replace the loader.
+        loaded = loaded.changed({"data.name": OWN_FOLDERS[loaded.task.kind.labelled_with]})
     own = own.resolved(loaded)
     path = Path(workdir or Path("runs", loaded.name)).expanduser().absolute()
     folder = RunFolder(path, hashes := own.hashes(loaded))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from flax import traverse_util
 
 from pcnets import inference
@@ -18,6 +19,12 @@ def transferred(
     """
     saved: dict[Any, Any] = traverse_util.flatten_dict(source.variables)
     variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
+    if not getattr(source.experiment.data, "keep_size", True):
+        # The size is one more input of the first layer, which ignores it at first.
+        for path in saved.keys() & variables.keys():
+            rows, new_rows = saved[path].shape[:1], variables[path].shape[:1]
+            if "levels_0" in path and saved[path].ndim == 2 and new_rows[0] == rows[0] + 1:
+                saved[path] = np.pad(saved[path], [(0, 1), (0, 0)])
     shapes = [{path: array.shape for path, array in each.items()} for each in (saved, variables)]
     misfits = sorted({path for path, _ in shapes[0].items() ^ shapes[1].items()})
     if in_encoder := [
@@ -32,5 +39,6 @@ def transferred(
     else:
         left_fresh = None if source.classes == classes else "logits"
     taken = {path: array for path, array in saved.items() if left_fresh not in path}
-    log.info(f"Starting from {model}" + (f", but for its {left_fresh}." if left_fresh else "."))
+    exception = f", but for its {left_fresh}" if len(taken) < len(saved) else ""
+    log.info(f"Starting from {model}{exception}.")
     return traverse_util.unflatten_dict(variables | taken)

@@ -55,6 +55,23 @@ def test_a_side_file_that_does_not_fit_is_named_and_an_edited_one_is_read_again(
         load(tmp_path, lambda *_: None)
 
 
+def test_a_missing_label_in_a_side_file_leaves_the_rest_numbers(tmp_path):
+    def save(folder, points):
+        np.savetxt(folder / "a.txt", points)
+        np.savetxt(folder / "a.labels", np.resize([np.nan, 2, 6], 2000), "%g")
+
+    assert load(tmp_path, save).train.settings.class_ids == [[2], [6]]
+
+
+def test_words_can_be_ignored_and_merged(tmp_path):
+    save, classes = table("wall", "clutter", "floor", "door"), {"structure": ["wall", "floor"]}
+    splits = load(tmp_path, save, ignore="clutter", classes=classes)
+    assert splits.classes == ("door", "structure")
+    assert splits.test.truth(0)[:4].tolist() == [1, -1, 1, 0]
+    with pytest.raises(UsageError, match="Did you mean clutter"):
+        load(tmp_path, save, ignore="cluter")
+
+
 def test_a_room_of_s3dis_is_one_scan(tmp_path):
     def save(folder, points):
         (folder / "office_1/Annotations").mkdir(parents=True)
@@ -84,6 +101,7 @@ def table(*labels):
     ("labels", "classes", "truth"),
     [
         ((7, -1, 0, -100), ("0", "7"), [1, -1, 0, -1]),
+        (("wall #2", "floor", "-1", "floor"), ("floor", "wall #2"), [1, 0, -1, 0]),
         (("wall #2", "floor", "", "floor"), ("floor", "wall #2"), [1, 0, -1, 0]),
     ],
 )

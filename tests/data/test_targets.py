@@ -59,10 +59,7 @@ def test_every_way_of_saving_the_table_gives_the_same_targets(tmp_path, table, e
         ("", "must begin with a header"),
         ("a,1\nb,2\nc,3", "must begin with a header"),
         ("file,mass,mass\na,1,1", "distinct names"),
-        ("file,mass\na,1\nb,\nc,3", "line 3 has 0 targets"),
         ("file,mass\na,1\nb,2,5\nc,3", "line 3 has 2 targets"),
-        ("file,mass\na,1\nb,2 kg\nc,3", "line 3 has '2 kg' for mass"),
-        ("file,mass\na,1\nb,nan\nc,3", "line 3 has 'nan' for mass"),
         ('file,mass\na,1\n"b,2\nc,3', "line 4 cannot be read"),
         ("file,mass\na,1\nb,2\nc,3\na.off,4", "line 5 gives a.off other targets"),
         ("file,mass\na,1\nb,2\nd,3", r"(?s)line 4 names d.*no line names test/c\.off"),
@@ -71,6 +68,12 @@ def test_every_way_of_saving_the_table_gives_the_same_targets(tmp_path, table, e
 def test_a_table_that_cannot_be_used_is_named_with_the_cause(tmp_path, table, message):
     with pytest.raises(UsageError, match=rf"(?s)targets\.csv: .*{message.removeprefix('(?s)')}"):
         targets_in(tmp_path, table)
+
+
+@pytest.mark.parametrize("cell", ["", "2 kg", "nan"])
+def test_a_cell_that_is_no_number_makes_its_file_a_bad_one(tmp_path, cell):
+    with pytest.raises(UsageError, match=rf"(?s)b\.off: has '{cell}' for mass.*skip_bad_files"):
+        targets_in(tmp_path, f"file,mass\na,1\nb,{cell}\nc,3")
 
 
 def test_a_name_that_two_folders_have_needs_its_folder(tmp_path):

@@ -3,6 +3,8 @@
 import copy
 import functools
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import chex
@@ -16,6 +18,7 @@ import pcnets
 from pcnets import UsageError, cli, config
 from pcnets._base.fingerprint import fingerprint
 from pcnets._base.settings import section
+from pcnets.config import code
 from pcnets.inference import model_file
 from pcnets.layers.dense import DenseNorm
 from pcnets.tasks import Classification
@@ -113,6 +116,7 @@ def test_opening_runs_no_code_until_it_is_trusted(original, project, capsys):
     shutil.copy("run/model.safetensors", "alone.safetensors")
     np.save("flat.npy", FLAT)
     (original / "ran").unlink(missing_ok=True)
+    code._run.cache_clear()  # Training has run the file in this process.
     for model in ("run", "alone.safetensors"):
         for command in ("predict flat.npy", "evaluate", "export --out=it", "pack --out=it"):
             assert cli.main([*command.split(), f"--model={model}"]) == 1
@@ -141,7 +145,7 @@ def test_a_model_cannot_unpack_code_outside_the_cache(project):
 def test_a_loader_alone_needs_trust_only_to_be_scored(project):
     predictor = pcnets.load("run", model=pcnets.load("run", trust_code=True).model)
     assert predictor.predict(FLAT).label == "1"
-    with pytest.raises(UsageError, match=r"mine\.py:load.*--trust_code"):
+    with pytest.raises(UsageError, match=r"(?s)mine\.py:load.*--trust_code"):
         predictor.evaluate()
     Path("data/1").mkdir(parents=True)
     np.save("data/1/flat.npy", FLAT * 2)
@@ -169,6 +173,10 @@ def test_arguments_on_the_command_line_have_their_types(project, capsys):
         ({"task.loss": "own"}, "loss="),
         ({"train.optimizer": "adam"}, "Did you mean adamw"),
         ({"train.optimizer": "builtins:str"}, "must give an optax transformation"),
+        ({"train.optimizer": "mine.py:load"}, r"function of \(schedule\)"),
+        ({"task.loss": "mine.py:optimizer"}, r"function of \(outputs, targets\)"),
+        ({"data.name": "mine.py:loss"}, r"function of \(\)"),
+        ({"model.name": "mine.py:Net"}, r"function of \(sizes"),
         ({"data.dir": "."}, "takes the place of data_dir"),
     ],
 )
@@ -253,6 +261,8 @@ def test_an_edited_module_is_another_run(tmp_path):
     assert train(tmp_path, model=module_of("# A comment.\n" + MODULE)) == run
     with pytest.raises(UsageError, match=r"model\.name: its code"):
         train(tmp_path, model=module_of(MODULE.replace(".max(", ".mean(")))
+    with pytest.raises(UsageError, match="does not fit the weights"):
+        pcnets.load(tmp_path, model=module_of(MODULE.replace("[8]", "[9]"))).predict(FLAT)
 
 
 @pytest.mark.parametrize(
@@ -260,6 +270,26 @@ def test_an_edited_module_is_another_run(tmp_path):
 )
 def test_a_fingerprint_follows_all_that_a_module_refers_to(edit):
     assert fingerprint(module_of(MODULE.replace(*edit))) != fingerprint(module_of(MODULE))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f = lambda x: package.inner.g(x)",
+        "def f(x):\n from package.inner import g\n return g(x)",
+        "f = jax.custom_vjp(lambda x: x); f.defvjp(lambda x: (x, 0), package.inner.g)",
+    ],
+)
+def test_a_fingerprint_follows_modules_and_derivatives(monkeypatch, text):
+    def of(g):
+        package = types.ModuleType("package")
+        package.inner, package.inner.g = types.ModuleType("package.inner"), g
+        monkeypatch.setitem(sys.modules, "package", package)
+        monkeypatch.setitem(sys.modules, "package.inner", package.inner)
+        exec(text, namespace := {"package": package, "jax": jax})
+        return fingerprint([namespace["f"], jax.random.key(0)])
+
+    assert of(lambda x: x) == of(lambda x: x) != of(lambda x: 2 * x)
 
 
 def test_a_fingerprint_is_the_same_in_another_process_and_after_use():

@@ -100,7 +100,12 @@ def _inspect(reader: DatasetReader, settings: ScanSettings) -> dict[str, Any]:
     ids, words = ({x for each in every for x in getattr(each, name)} for name in ("ids", "words"))
     ids -= {labels.UNCLASSIFIED} if derived.get("partly_labelled") else set()
     is_asprs = all(each.is_asprs for each in every)
-    derived["classes"] = labels.classes_for(ids, words, is_asprs, settings)
+    if words and ids:
+        raise UsageError("some files have words for labels, and others have numbers")
+    if words and settings.words is None:
+        derived["words"] = sorted(words)
+        settings = dataclasses.replace(settings, words=derived["words"])
+    derived["classes"] = labels.classes_for(ids, is_asprs, settings)
     return {"problems": problems, "remarks": remarks, "settings": derived}
 
 
@@ -131,12 +136,12 @@ def _is_partly_labelled(
         or labels.UNCLASSIFIED in settings.listed_ids
     ):
         return False
-    decision = "unlabelled" if 2 * apart > total else "a class"
+    decision = "unlabelled" if labels.mostly_apart(apart, total) else "a class"
     remarks.append(
         f"Class 1 is taken as {decision}, since {apart / total:.0%} of it lies where nothing else "
         f"is labelled. Set data.partly_labelled to decide otherwise."
     )
-    return bool(2 * apart > total)
+    return labels.mostly_apart(apart, total)
 
 
 def _summary(example: Example, settings: ScanSettings, is_sampled: bool) -> _Summary:
@@ -163,10 +168,12 @@ def _summary(example: Example, settings: ScanSettings, is_sampled: bool) -> _Sum
             moments[name] = np.array([masked.count(0), *(each.filled(0) for each in spread)])
 
     unclassified = labels.unclassified_apart(points, ids) if is_asprs else (0, 0)
-    for members in settings.classes.values():
+    for members in filter(None, [] if words else settings.class_ids):
         ids[np.isin(ids, members)] = members[0]
     sample = (
-        scales.sample(points, ids, known & ~np.isin(ids, settings.ignore)) if is_sampled else None
+        scales.sample(points, ids, known & ~np.isin(ids, [] if words else settings.ignored_ids))
+        if is_sampled
+        else None
     )
     return _Summary(
         [] if words else distinct, words, is_asprs, unclassified, is_painted, moments, sample

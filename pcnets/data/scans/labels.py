@@ -1,13 +1,16 @@
 """A scan's labels as people's tools leave them, and what LAS means by its classes."""
 
+import copy
+import itertools
+import re
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int64
 
 from pcnets._base import limits
-from pcnets._base.errors import UsageError
+from pcnets._base.errors import UsageError, suggestion
 from pcnets.data.scans import features
 from pcnets.data.settings import ScanSettings
 from pcnets.io import Cloud, names
@@ -21,6 +24,7 @@ ASPRS_NAMES = {
     22: "temporal_exclusion",
 }  # fmt: skip
 
+_NO_LABEL = "", "nan", "na", "n/a", "null"
 _REGIONS = 8  # Along a file's longer side, in the search for parts that nobody has labelled.
 
 
@@ -28,7 +32,7 @@ class Labels(NamedTuple):
     """The labels of a file's points.
 
     Attributes:
-        ids: Each point's id. Words get the id of their class, and else their place in `words`.
+        ids: Each point's id. That of a word is its place in `data.words`.
         known: Which points have a label.
         words: If the labels are words, those that occur.
         is_asprs: Whether they are the classification of a LAS file.
@@ -44,7 +48,15 @@ def read(cloud: Cloud, settings: ScanSettings) -> Labels:
     """Returns a file's labels. An id that the settings list means what they say."""
     field = cloud.label_field(settings.label_field)
     if cloud.fields[field].dtype.kind in "OSU":
-        return _of_words(cloud.fields[field], settings)
+        cells, places = np.unique(
+            np.char.strip(cloud.fields[field].astype(str)), return_inverse=True
+        )
+        is_blank = np.isin(np.char.lower(cells), _NO_LABEL)
+        try:
+            numbers = np.where(is_blank, "nan", cells).astype(np.float64)
+        except ValueError:
+            return _of_words(cells.tolist(), places, is_blank, settings)
+        cloud = copy.replace(cloud, fields={**cloud.fields, field: numbers[places]})
     ids, known = cloud.label_ids(field)
     is_asprs = features.is_las(cloud) and field == "classification"
     is_blank = (ids < 0) | flagged_noise(cloud, settings)
@@ -58,30 +70,31 @@ def flagged_noise(cloud: Cloud, settings: ScanSettings) -> Bool[np.ndarray, " n"
     """Marks the points that a LAS file withholds or calls noise, unless noise is to be learnt."""
     if not settings.drop_noise or not features.is_las(cloud):
         return np.zeros(len(cloud.points), bool)
-    learnt = {each for ids in settings.classes.values() for each in ids}
-    is_noise = np.isin(cloud.fields.get("classification", 0), list(set(NOISE) - learnt))
-    return is_noise | (np.asarray(cloud.fields.get("withheld", 0)) != 0)
+    noise = list(set(NOISE) - set(settings.learnt_ids))
+    is_withheld = np.broadcast_to(cloud.fields.get("withheld", 0), len(cloud.points)) != 0
+    return np.isin(cloud.fields.get("classification", 0), noise) | is_withheld
 
 
-def existing(cloud: Cloud, settings: ScanSettings) -> Labels:
-    """Returns the labels that a file to predict has already, which may be none."""
-    if not any(map(settings.is_label_field, cloud.fields)):
-        return Labels(np.zeros(len(cloud.points), np.int64), np.zeros(len(cloud.points), bool))
-    labels = read(cloud, settings)
-    ids, learnt = labels.ids, {each for ids in settings.classes.values() for each in ids}
-    check_words(labels, settings)
-    is_blank = ids < 0
-    if NEVER_CLASSIFIED not in learnt and (labels.is_asprs or 0 in settings.ignore):
-        is_blank |= ids == NEVER_CLASSIFIED
-    if labels.is_asprs:
-        # As a ground filter leaves a file, 1 stands for every other class.
-        is_rest = np.isin(ids, [NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, *NOISE]).all()
-        apart, total = unclassified_apart(cloud.points, ids)
-        if UNCLASSIFIED not in learnt or is_rest or 2 * apart > total:
-            is_blank |= ids == UNCLASSIFIED
-    return labels._replace(
-        known=labels.known & (~is_blank | (ids < 0) & np.isin(ids, list(learnt)))
-    )
+def kept(cloud: Cloud, settings: ScanSettings) -> np.ma.MaskedArray:
+    """Returns the labels that prediction leaves as they are, masked for every other point."""
+    ids, is_kept = cloud.fields.get("classification", 0), flagged_noise(cloud, settings)
+    if settings.keep_labels and any(map(settings.is_label_field, cloud.fields)):
+        labels, learnt = read(cloud, settings), settings.learnt_ids
+        check_words(labels, settings)
+        blank = [each for each in settings.ignored_ids if each <= 0 and not labels.words]
+        if labels.is_asprs:
+            # As a ground filter leaves a file, 1 stands for every other class.
+            is_rest = np.isin(labels.ids, [NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, *NOISE]).all()
+            is_apart = mostly_apart(*unclassified_apart(cloud.points, labels.ids))
+            blank += [UNCLASSIFIED] if UNCLASSIFIED not in learnt or is_rest or is_apart else []
+        is_labelled = labels.known & ~np.isin(labels.ids, blank)
+        ids, is_kept = np.where(is_labelled, labels.ids, ids), is_kept | is_labelled
+    return np.ma.masked_array(ids if is_kept.any() else np.zeros(len(is_kept), np.uint8), ~is_kept)
+
+
+def mostly_apart(apart: int, total: int) -> bool:
+    """Decides from the counts of `unclassified_apart` whether class 1 is what nobody labelled."""
+    return bool(2 * apart > total)
 
 
 def unclassified_apart(
@@ -97,29 +110,31 @@ def unclassified_apart(
     return int(np.count_nonzero(~has_labels[unclassified])), len(unclassified)
 
 
-def classes_for(
-    ids: Collection[int], words: Collection[str], is_asprs: bool, settings: ScanSettings
-) -> dict[str, tuple[int, ...]]:
+def classes_for(ids: Collection[int], is_asprs: bool, settings: ScanSettings) -> dict[str, Any]:
     """Returns the classes that the settings name, and one for each other id or word."""
-    classes = dict(settings.classes)
-    for each in sorted(set(ids) - set(settings.listed_ids)):
-        name = ASPRS_NAMES.get(each, str(each)) if is_asprs else str(each)
+    classes, words = dict(settings.classes), dict(enumerate(settings.words or ()))
+    given = [*settings.ignore, *(each for labels in classes.values() for each in labels)]
+    for word in (each for each in given if isinstance(each, str) and each not in words.values()):
+        hint = suggestion(word, words.values()) if words else "The labels are numbers."
+        raise UsageError(f"data.ignore or data.classes has {word}, but no file has. {hint}")
+    for each in sorted({*ids, *words} - set(settings.listed_ids)):
+        name = (ASPRS_NAMES if is_asprs else words).get(each, str(each))
         classes[names.unused(name, classes)] = (each,)
-    first_free = max([-1, *ids, *settings.listed_ids]) + 1
-    for number, word in enumerate(sorted(set(words) - classes.keys()), first_free):
-        classes[word] = (number,)
     limits.POINT_CLASSES.check(len(classes), "the data")
     return classes
 
 
 def check_words(labels: Labels, settings: ScanSettings) -> None:
-    """Refuses words that are not among a model's classes."""
-    if unknown := [word for word in labels.words if word not in settings.classes]:
+    """Refuses words that a model was not trained on."""
+    if unknown := [word for word in labels.words if word not in (settings.words or ())]:
         raise UsageError(f"has labels that the model was not trained on: {unknown[:20]}")
 
 
-def _of_words(values: np.ndarray, settings: ScanSettings) -> Labels:
-    cells, places = np.unique(np.char.strip(values.astype(str)), return_inverse=True)
-    is_word = ~np.isin(np.char.lower(cells), ["", "nan", "none"])
-    ids = [settings.classes.get(cell, (place,))[0] for place, cell in enumerate(cells.tolist())]
-    return Labels(np.array(ids, np.int64)[places], is_word[places], tuple(cells[is_word].tolist()))
+def _of_words(
+    cells: list[str], places: np.ndarray, is_blank: np.ndarray, settings: ScanSettings
+) -> Labels:
+    """Returns the labels of points, given the distinct cells and each point's place among them."""
+    is_word = ~is_blank & [not re.fullmatch(r"-\d+", cell) for cell in cells]
+    by_word = {word: place for place, word in enumerate(settings.words or cells)}
+    ids = np.array([by_word.get(cell, -1) for cell in cells], np.int64)
+    return Labels(ids[places], is_word[places], tuple(itertools.compress(cells, is_word)))

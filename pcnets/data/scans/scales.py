@@ -1,6 +1,7 @@
 """Chooses the voxel size, the first radius and the crop size from a few training files."""
 
 import bisect
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
 
 
 def _slope(sample: Sample) -> float:
-    """Returns how steep the ground is: the slope of a plane through a coarse grid's low points."""
+    """Returns how steep the ground is, from the low points of a coarse grid's columns."""
     points = sample.points
     size = np.ptp(np.quantile(points[:, :2], [0.05, 0.95], axis=0), axis=0).max() / 4 or 1
     keys = voxels.column_keys(points, size)
@@ -64,8 +65,10 @@ def _slope(sample: Sample) -> float:
     lows = [each[each[:, 2].argsort()[len(each) // 50]] for each in columns if len(each) >= 100]
     if len(lows) < 6:
         return 0.0
-    lows = np.array(lows) - np.mean(lows, axis=0)
-    return min(float(np.hypot(*np.linalg.lstsq(lows[:, :2], lows[:, 2])[0])), _STEEPEST)
+    steps = np.array([a - b for a, b in itertools.combinations(lows, 2)])
+    slopes = np.abs(steps[:, 2]) / np.hypot(*steps[:, :2].T).clip(size / 2)
+    # On a plane, half of all directions are within 45 degrees of the steepest.
+    return min(float(np.median(slopes) * np.sqrt(2)), _STEEPEST)
 
 
 def _voxel_size(samples: Sequence[Sample]) -> float:

@@ -1,5 +1,6 @@
 """A split of scans, which a network sees in crops and tiles."""
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -38,7 +39,7 @@ class _Balance(NamedTuple):
 
     counts: Int[np.ndarray, " classes"]
     loss_weights: Float[np.ndarray, " classes"]
-    sampling_weights: Float[np.ndarray, " classes+1"]  # The last serves the index `UNLABELLED`.
+    sampling_weights: Float[np.ndarray, " classes+1"]  # Indexing by -1 gives 0.
     cell_weights: Float[np.ndarray, " cells"]
 
 
@@ -106,15 +107,10 @@ class Scans(Split[Scan, ScanSettings]):
                 f"The spacing of {name} is about {spacing:.2g}, but the model was trained at "
                 f"{trained:.2g}. Its labels may be poor; is it in the model's units?"
             )
-        ids, is_kept = (
-            cloud.fields.get("classification"),
-            labels.flagged_noise(cloud, self.settings),
-        )
-        if self.settings.keep_labels:
-            existing = labels.existing(cloud, self.settings)
-            ids, is_kept = existing.ids, is_kept | existing.known
-        kept = np.ma.masked_array(ids, ~is_kept) if is_kept.any() else None
-        return Input(cloud, scan, scan.owners, kept)
+        kept = labels.kept(cloud, self.settings)
+        if self.settings.keep_labels and not kept.count():
+            log.warning(f"{name} has no labels to keep.")
+        return Input(cloud, scan, scan.owners, kept if kept.count() else None)
 
     @property
     @override
@@ -204,6 +200,9 @@ class Scans(Split[Scan, ScanSettings]):
         if not cached.entries:
             raise UsageError(f"{settings.dir} has no {split} scans")
         progress.warn_not_finite(sum(entry.not_finite for entry in cached.entries))
+        lacking = collections.Counter(name for entry in cached.entries for name in entry.labels)
+        for name, count in lacking.items():
+            log.warning(f"{count:,} of the {len(cached.entries):,} {split} files have no {name}.")
         scans = cls(
             settings=settings,
             classes=tuple(settings.classes),
@@ -223,11 +222,11 @@ class Scans(Split[Scan, ScanSettings]):
             surfaces = context.open_surfaces(scan.features, self.settings.context)
             for row, chosen in zip(counts, surfaces, strict=True):
                 row += np.bincount(outputs[scan.labels[chosen]] + 1, minlength=len(row) + 1)[1:]
-        ground, ids = low.argmax(), list(self.settings.classes.values())
+        ground, ids = low.argmax(), self.settings.class_ids
         raised[ground] = 0  # A hilltop.
         if raised.max() <= max(raised.sum() / 2, _LEAST_ROOFS * low.sum()):
             return ()
-        return ids[ground], ids[raised.argmax()][0]
+        return tuple(ids[ground]), ids[raised.argmax()][0]
 
     @property
     def _crop_size(self) -> int:
@@ -243,9 +242,9 @@ class Scans(Split[Scan, ScanSettings]):
 
     @functools.cached_property
     def _outputs(self) -> list[Int[np.ndarray, " ids+1"]]:
-        """For each scan, the output of each of its ids. The last serves the index `UNLABELLED`."""
-        by_id = dict.fromkeys(self.settings.ignore, UNLABELLED)
-        for output, ids in enumerate(self.settings.classes.values()):
+        """For each scan, the output of each of its ids, and last `UNLABELLED` for the index -1."""
+        by_id = dict.fromkeys(self.settings.ignored_ids, UNLABELLED)
+        for output, ids in enumerate(self.settings.class_ids):
             by_id |= dict.fromkeys(ids, output)
         for scan, name in zip(self.items, self.names, strict=False):
             if unknown := [each for each in scan.ids.tolist() if each not in by_id][:20]:
@@ -277,8 +276,8 @@ def _cached(
     reader: DatasetReader, settings: ScanSettings, split: str, variant: Variant | None = None
 ) -> cache.Cached:
     def entry(example: Example) -> cache.Entry:
-        scan, _ = preprocess(example.cloud, settings, labelled=True, variant=variant)
-        return cache.Entry(scan, [], count_not_finite(example.cloud))
+        scan, missing = preprocess(example.cloud, settings, labelled=True, variant=variant)
+        return cache.Entry(scan, missing, count_not_finite(example.cloud))
 
     unread = {"dir": None, "feature_means": None, "feature_scales": None, "file_balance": 0}
     return reader.cached(split, entry, (copy.replace(settings, **unread, variants=0), variant))

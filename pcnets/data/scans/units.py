@@ -79,7 +79,8 @@ def _stated_units(header: Any) -> Units | None:
         if not vertical and 1024 <= keys.get(_VERTICAL_CRS, 0) < _USER_DEFINED:
             vertical = _vertical_unit(keys[_VERTICAL_CRS])
     except CRSError as error:
-        return _units_in_text(records, error)
+        _refuse_feet(records, error)
+        return None
     horizontal = _UNIT_CODES.get(keys.get(_LINEAR_UNITS, 0))
     # For a projection without a code, laspy gives the geographic system that it is based on.
     if crs is None or (crs.is_geographic and keys.get(_MODEL_TYPE) == _PROJECTED_MODEL):
@@ -103,8 +104,8 @@ def _vertical_unit(code: int) -> float | None:
         return None
 
 
-def _units_in_text(records: list[Any], error: Exception) -> None:
-    """Refuses a coordinate system that cannot be parsed, if it names another unit than metres."""
+def _refuse_feet(records: list[Any], error: Exception) -> None:
+    """Refuses a coordinate system that cannot be parsed, if its text mentions feet."""
     text = " ".join(getattr(record, "string", "") for record in records).lower()
     if "foot" in text or "feet" in text or "_ft" in text:
         raise UsageError(f"has a coordinate system in feet that is not valid: {first_line(error)}")

@@ -1,5 +1,6 @@
 """Clouds and labels that a caller gives in place of a folder."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
@@ -62,7 +63,7 @@ def _with_point_labels(cloud: io.Cloud, labels: Any) -> Example:
     if np.shape(labels) != cloud.points.shape[:1]:
         raise UsageError(f"needs a label for each of its points, got shape {np.shape(labels)}")
     fields = {k: v for k, v in cloud.fields.items() if io.names.plain(k) not in io.names.LABELS}
-    return Example("", io.Cloud(cloud.points, {**fields, "label": np.asarray(labels)}))
+    return Example("", copy.replace(cloud, fields={**fields, "label": np.asarray(labels)}))
 
 
 def _with_targets(cloud: io.Cloud, targets: Any) -> Example:

@@ -15,14 +15,14 @@ from pcnets.io import Cloud, names, text
 from pcnets.io.folders import files_under
 
 _SUFFIXES = ".labels", ".label", ".seg"
-_ANNOTATIONS = "annotations"  # S3DIS has a file for each object of a room in such a folder.
+_ANNOTATIONS = "Annotations"  # S3DIS has a file for each object of a room in such a folder.
 
 
 def scans(root: Path) -> Source | None:
     """Files at any depth. A room of S3DIS is one scan, for which its first object's file stands."""
     paths, objects = list(files_under(root)), {}
     for path in paths:
-        if path.parent.name.lower() == _ANNOTATIONS:
+        if path.parent.name == _ANNOTATIONS and re.fullmatch(r"\D+_\d+\.txt", path.name):
             objects.setdefault(path.parent, []).append(path)
     rooms = {files[0]: files for files in objects.values()}
     # Beside its objects a room has a copy of them all, without labels.
@@ -50,7 +50,7 @@ def scans(root: Path) -> Source | None:
 
 def _is_room_copy(path: Path) -> bool:
     """Returns whether a file is one of a room's objects, the whole room, or its heading."""
-    return path.parent.name.lower() == _ANNOTATIONS or path.stem.startswith(path.parent.name)
+    return path.parent.name == _ANNOTATIONS or path.stem.startswith(path.parent.name)
 
 
 def _side_file(path: Path) -> Path | None:
@@ -72,9 +72,7 @@ def _side_labels(path: Path, count: int) -> np.ndarray:
         labels[labels == 0] = -1  # Its id for no label.
     else:
         with text.opened(path) as file:
-            labels = np.array(file.read().strip(text.FILLER).splitlines())
-        if re.fullmatch(r"[-+.\de\s]*", "".join(np.unique(labels))):
-            labels = text.numbers(enumerate(labels.tolist(), 1)).ravel()
+            labels = np.array(file.read().strip(text.TRAILING).splitlines())
     if len(labels) != count:
         raise UsageError(f"has {len(labels):,} labels, but its scan has {count:,} points")
     return labels
@@ -83,6 +81,8 @@ def _side_labels(path: Path, count: int) -> np.ndarray:
 def _room(files: Sequence[Path], columns: io.Columns) -> Cloud:
     """Joins objects whose files are named for their classes, as `chair_1.txt` is."""
     clouds = [io.read(path, columns=columns) for path in files]
+    if any(names.plain(name) in names.LABELS for name in clouds[0].fields):
+        raise UsageError("has labels of its own, but lies in a folder Annotations, as in S3DIS")
     if len({tuple(cloud.fields) for cloud in clouds}) > 1:
         raise UsageError(f"the files of {files[0].parent} have different columns")
     fields = {

@@ -3,6 +3,7 @@
 import collections
 import copy
 import csv
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -12,6 +13,8 @@ from pcnets.data.sources.layouts import folders
 from pcnets.data.sources.source import Source, checked_targets
 from pcnets.io import text
 from pcnets.io.folders import files_under
+
+type Row = tuple[int, str, dict[str, str]]  # The line, the file's name, and its cells by column.
 
 
 def with_targets(root: Path) -> Source | None:
@@ -23,11 +26,15 @@ def with_targets(root: Path) -> Source | None:
     paths = [Path(str(path)) for paths in source.files.values() for path in paths]
     with in_file(table):
         targets = _targets_by_file(_rows(table), paths, root)
-    return copy.replace(source, targets_of=targets.__getitem__, other_files=[table])
+
+    def targets_of(path: Path) -> dict[str, float]:  # A bad cell makes its file a bad one.
+        return checked_targets(targets[path])
+
+    return copy.replace(source, targets_of=targets_of, other_files=[table])
 
 
-def _rows(table: Path) -> list[tuple[int, str, dict[str, float]]]:
-    """Returns each row's line number, its file name, and its targets by their columns' names."""
+def _rows(table: Path) -> list[Row]:
+    """Reads the table, whose separator is the one that gives its header the most columns."""
     with text.opened(table) as file:
         lines = file.readlines()
     first = next((line for line in lines if line.strip()), "")
@@ -46,20 +53,17 @@ def _rows(table: Path) -> list[tuple[int, str, dict[str, float]]]:
     parsed = []
     for line, cells in rows[1:]:
         name, *values = _without_empty_end(cells)
-        if len(values) != len(names):
+        if len(values) > len(names):
             raise UsageError(f"line {line} has {len(values)} targets, and the header {len(names)}")
         if separator == ";":  # Spreadsheets write it where the decimal mark is a comma.
             values = [value.replace(",", ".") for value in values]
-        try:
-            parsed.append((line, name, checked_targets(dict(zip(names, values, strict=True)))))
-        except UsageError as error:
-            raise UsageError(f"line {line} {error}") from error
+        parsed.append((line, name, dict(itertools.zip_longest(names, values, fillvalue=""))))
     return parsed
 
 
 def _targets_by_file(
-    rows: Sequence[tuple[int, str, dict[str, float]]], paths: Sequence[Path], root: Path
-) -> dict[Path, dict[str, float]]:
+    rows: Sequence[Row], paths: Sequence[Path], root: Path
+) -> dict[Path, dict[str, str]]:
     """Pairs rows with files. A row may leave out the file's suffix, and its folder."""
     by_path, by_name = collections.defaultdict(list), collections.defaultdict(list)
     for path in paths:
