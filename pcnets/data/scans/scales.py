@@ -18,7 +18,9 @@ _ROUND_NUMBERS = 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1.2, 1
 
 _LEAST_RECALL = 0.975  # Of each class's points on average, if every voxel were labelled rightly.
 _MOST_KEPT = 0.75  # With more voxels to a point than this, smaller ones gain nothing.
+_ENOUGH_KEPT = 0.5
 _STEEPEST = 0.5
+_LEAST_LANDSCAPE = 150  # In voxels. In a narrower scan, furniture would pass for hills.
 _SMALLEST_CROP, LARGEST_CROP = 256, 4096
 
 
@@ -47,7 +49,11 @@ def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
         radii.append(neighbor_distance(kept[cells.partition(kept, count)[0]], count))
         spacings.append(spacing_of(radii[-1], len(points) / len(kept)))
         sizes.append(len(kept) * times)
-    slope = {"slope": float(f"{max(map(_slope, samples)):.2f}")} if settings.variants else {}
+    slope = (
+        {"slope": float(f"{max(_slope(each, voxel_size) for each in samples):.2f}")}
+        if settings.variants
+        else {}
+    )
     return slope | {
         "voxel_size": voxel_size,
         "radius": float(f"{np.median(radii) or 2 * voxel_size:.2g}"),
@@ -56,10 +62,13 @@ def derive(samples: Sequence[Sample], settings: ScanSettings) -> dict[str, float
     }
 
 
-def _slope(sample: Sample) -> float:
+def _slope(sample: Sample, voxel_size: float) -> float:
     """Returns how steep the ground is, from the low points of a coarse grid's columns."""
     points = sample.points
-    size = np.ptp(np.quantile(points[:, :2], [0.05, 0.95], axis=0), axis=0).max() / 4 or 1
+    extent = np.ptp(np.quantile(points[:, :2], [0.05, 0.95], axis=0), axis=0)
+    if extent.min() < _LEAST_LANDSCAPE * voxel_size:
+        return 0.0
+    size = extent.max() / 4
     keys = voxels.column_keys(points, size)
     columns = (points[keys == key] for key in np.unique(keys)[:100])
     lows = [each[each[:, 2].argsort()[len(each) // 50]] for each in columns if len(each) >= 100]
@@ -72,7 +81,7 @@ def _slope(sample: Sample) -> float:
 
 
 def _voxel_size(samples: Sequence[Sample]) -> float:
-    """Returns the largest round size that blurs labels little and leaves a typical file a crop."""
+    """Returns a round size that blurs the labels little, and leaves a typical file a crop."""
     extent = np.median(
         [np.ptp(np.quantile(each.points, [0.05, 0.95], axis=0), axis=0).max() for each in samples]
     )
@@ -84,18 +93,33 @@ def _voxel_size(samples: Sequence[Sample]) -> float:
     place = bisect.bisect_left(
         sizes, True, hi=len(sizes) - 1, key=lambda size: _is_fine(samples, size)
     )
+    largest = sizes[place]
+    # A network tells small things apart far better at a finer size, if it has the points for it.
+    while place + 1 < len(sizes) and sizes[place + 1] >= largest / 3:
+        if _share_kept(samples, sizes[place]) >= _ENOUGH_KEPT:
+            break
+        place += 1
     return sizes[place]
 
 
+def _share_kept(samples: Sequence[Sample], size: float) -> float:
+    """Returns the voxels for each distinct point of a typical file."""
+    counts = [
+        [len(voxels.thinned(each.points, s)[0]) for s in (size, size / 100)] for each in samples
+    ]
+    return float(np.median([kept / distinct for kept, distinct in counts]))
+
+
 def _is_fine(samples: Sequence[Sample], size: float) -> bool:
-    labels, right, counts, shares = [], [], [], []
+    labels, right, counts = [], [], []
     for each in samples:
         kept, owners = voxels.thinned(each.points, size, [each.labels])
         labels.append(each.labels[each.known])
         right.append((each.labels[kept[owners]] == each.labels)[each.known])
         counts.append(len(kept) * each.times)
-        shares.append(len(kept) / len(voxels.thinned(each.points, size / 100)[0]))
     classes = np.unique(np.concatenate(labels), return_inverse=True)[1]
     recalls = np.bincount(classes, np.concatenate(right)) / np.bincount(classes)
     is_sharp = not len(recalls) or recalls.mean() >= _LEAST_RECALL
-    return bool(np.median(shares) >= _MOST_KEPT or (is_sharp and np.median(counts) >= LARGEST_CROP))
+    return bool(
+        (is_sharp and np.median(counts) >= LARGEST_CROP) or _share_kept(samples, size) >= _MOST_KEPT
+    )
