@@ -46,7 +46,7 @@ def outputs(processes, status):
     return printed
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_two_hosts_match_one_and_stop_together_and_one_resumes(data_dir, tmp_path):
     """Batches of three are filled up to four."""
     settings = TINY | {
