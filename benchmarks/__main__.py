@@ -18,6 +18,14 @@ def main() -> None:
     )
     parser.add_argument("--classifier", help="a model, to time `predict` with")
     parser.add_argument("--segmenter", help="a run of custom_segmentation, likewise")
+    parser.add_argument(
+        "--survey_points",
+        type=int,
+        nargs="*",
+        default=[20_000_000, 100_000_000],
+        help="the sizes of the LAZ files that the segmenter labels",
+    )
+    parser.add_argument("--block_points", type=int, help="in place of the usual size of a block")
     parser.add_argument("--batch_size", type=int, help="in place of each case's own")
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contender")
     given = parser.parse_args()

@@ -1,13 +1,13 @@
 """Whole commands and files, as users meet them."""
 
 import atexit
-import itertools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -104,11 +104,7 @@ def predictor(count: int, _: str, model: str) -> Work:
 
 def label(points: int, _: str, model: str) -> Work:
     """One process, from LAS to LAS, on the run's own files laid side by side."""
-    from pcnets.config import CONFIG_FILE, load_experiment
-    from pcnets.io.folders import files_under
-
-    data_dir = Path(load_experiment(Path(model, CONFIG_FILE)).data.dir or "")
-    clouds = list(map(pcnets.read, itertools.islice(files_under(data_dir), 6)))
+    clouds = list(map(pcnets.read, _files_of(model)[:6]))
     width = 1.05 * max(np.ptp(cloud.points[:, 0]) for cloud in clouds)
     row = np.vstack(
         [c.points - c.points.min(axis=0) + [width * i, 0, 0] for i, c in enumerate(clouds)]
@@ -122,6 +118,28 @@ def label(points: int, _: str, model: str) -> Work:
     return lambda: _run("predict", model, path, f"--out={_scratch()}")
 
 
+def label_survey(points: int, _: str, model: str, block_points: int | None) -> Work:
+    """One process, from LAZ to LAZ, on copies of the run's largest file that fill a square."""
+    path = _scratch() / "survey.laz"
+    largest = max(_files_of(model), key=lambda each: each.stat().st_size)
+    inputs.write_survey(path, pcnets.read(largest), points)
+    launch = _LAUNCH
+    if block_points:
+        code = (
+            "import sys; from pcnets import cli; from pcnets.inference.blocks import layout; "
+            f"layout.BLOCK_POINTS = {block_points}; sys.exit(cli.main())"
+        )
+        launch = sys.executable, "-c", code
+    return lambda: _run("predict", model, path, f"--out={_scratch()}", launch=launch)
+
+
+def _files_of(model: str) -> list[Path]:
+    from pcnets.config import CONFIG_FILE, load_experiment
+    from pcnets.io.folders import files_under
+
+    return list(files_under(Path(load_experiment(Path(model, CONFIG_FILE)).data.dir or "")))
+
+
 def _clouds(files: int) -> Path:
     rng, folder = np.random.default_rng(0), _scratch()
     for number in range(files):
@@ -129,8 +147,8 @@ def _clouds(files: int) -> Path:
     return folder
 
 
-def _run(name: str, model: str, *arguments: object) -> None:
-    command = [*_LAUNCH, name, f"--model={model}", *map(str, arguments)]
+def _run(name: str, model: str, *arguments: object, launch: Sequence[str] = _LAUNCH) -> None:
+    command = [*launch, name, f"--model={model}", *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True)
 
 

@@ -1,6 +1,8 @@
 """The device and the clouds. These run in a process of their own, to keep the parent small."""
 
 import os
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +45,23 @@ def side_by_side(cloud: np.ndarray, points: int) -> np.ndarray:
     places = np.divmod(np.arange(copies), int(np.ceil(copies**0.5)))
     shifts = np.column_stack([*places, np.zeros(copies)]) * step
     return (shifts[:, None] + cloud).reshape(-1, 3)[:points]
+
+
+def write_survey(path: Path, cloud: Any, points: int) -> None:
+    """Writes copies of a cloud edge to edge, one at a time so that they take no memory."""
+    import laspy
+
+    header = laspy.LasHeader(version="1.4", point_format=6 if cloud.colors is None else 7)
+    header.scales = np.full(3, 0.001)
+    tile = laspy.ScaleAwarePointRecord.zeros(len(cloud.points), header=header)
+    for name in cloud.fields.keys() & set(header.point_format.dimension_names):
+        tile[name] = cloud.fields[name]
+    own, copies = cloud.points - cloud.points.min(axis=0), -(-points // len(tile))
+    with laspy.open(path, "w", header=header) as writer:
+        for number in range(copies):
+            place = *divmod(number, int(np.ceil(copies**0.5))), 0
+            tile.x, tile.y, tile.z = (own + own.max(axis=0) * place).T
+            writer.write_points(tile[: points - number * len(tile)])
 
 
 def _hills() -> np.ndarray:

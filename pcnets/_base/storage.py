@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -58,6 +59,11 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         yield path
     finally:
         shutil.rmtree(path, ignore_errors=True)
+
+
+def nameless_file() -> BinaryIO:
+    """Returns an empty file in the cache, which the system removes however the process ends."""
+    return tempfile.TemporaryFile(dir=cache_dir("scratch"))
 
 
 def damaged(folder: Path) -> UsageError:

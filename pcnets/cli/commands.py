@@ -47,10 +47,11 @@ def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Classifies the FILEs or FOLDERs that follow, or writes them again with labels."""
-    from pcnets.inference.labelling import predict_files
+    from pcnets.inference.labelling import Host, predict_files
     from pcnets.inference.pipeline import InputOptions
 
     process.set_up()
+    host = Host(*process.place_among_hosts()) if given.distributed else None
     failures = _Failures()
     for outcome in predict_files(
         _model(given),
@@ -60,6 +61,7 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
         out=given.out,
         as_ply=given.ply,
         overwrite=given.overwrite,
+        host=host,
     ):
         print(json.dumps(outcome.values) if given.json else outcome.text, flush=True)
     return failures.count
@@ -135,7 +137,8 @@ COMMANDS = {
     ),
     "predict": Command(
         _predict,
-        "model! trust_code out category up_axis columns unit keep_labels ply overwrite json",
+        "model! trust_code out category up_axis columns unit keep_labels ply overwrite "
+        "distributed json",
         takes_files=True,
     ),
     "retrieve": Command(

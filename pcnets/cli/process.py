@@ -22,6 +22,21 @@ def set_up(*, distributed: bool = False) -> None:
         _join_hosts()
 
 
+def place_among_hosts() -> tuple[int, int]:
+    """Returns this host's number and how many there are, and leaves it with its own devices."""
+    import jax
+    from jax._src.distributed import global_state
+
+    _join_hosts()
+    # `jax.process_index` would start the devices as one group, whose hosts must keep in step.
+    place = global_state.process_id, global_state.num_processes
+    jax.distributed.shutdown()
+    global_state.process_id, global_state.num_processes = 0, 1
+    if jax.process_count() > 1:
+        raise UsageError("these hosts' devices only work together, so they cannot share out files")
+    return place
+
+
 def _join_hosts() -> None:
     import jax
 

@@ -1,24 +1,27 @@
 """Runs a model on many files and writes what it finds, without harm to any file that is there."""
 
+import contextlib
 import csv
+import dataclasses
 import functools
 import io as stdlib_io
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from pcnets import io
 from pcnets._base import limits, storage
-from pcnets._base.errors import FileError, UsageError, in_file
+from pcnets._base.errors import UsageError
 from pcnets.inference import model_file
+from pcnets.inference.blocks import Job, label_by_blocks, plan
+from pcnets.inference.copies import Fill, write_whole
 from pcnets.inference.files import InputFile, find_files
 from pcnets.inference.output_folder import OutputFolder
-from pcnets.inference.pipeline import InputOptions, OnError, Pipeline
+from pcnets.inference.pipeline import InputOptions, OnError, Pipeline, reported
 from pcnets.inference.predictor import Predictor
-from pcnets.plot.colors import colors_of
-from pcnets.tasks import Segmentation
 
 DEFAULT_FOLDER = "predictions"
 _TABLE = "predictions.csv"
@@ -31,6 +34,13 @@ class Outcome(NamedTuple):
     values: dict[str, Any]
 
 
+class Host(NamedTuple):
+    """One of several hosts that were given the same files, of which each labels a share."""
+
+    number: int = 0
+    hosts: int = 1
+
+
 def predict_files(
     predictor: Predictor,
     paths: Sequence[str | os.PathLike[str]],
@@ -40,6 +50,7 @@ def predict_files(
     out: str | os.PathLike[str] | None = None,
     as_ply: bool = False,
     overwrite: bool = False,
+    host: Host | None = None,
 ) -> Iterator[Outcome]:
     """Returns the outcome of each file, or each under a folder. A bad one goes to `on_error`.
 
@@ -54,7 +65,14 @@ def predict_files(
     if pipeline.empty.per_point:
         given = {name: value for name, value in options._asdict().items() if value}
         key = storage.digest(model_file.model_key(predictor), given, as_ply)
-        return _labelled_copies(pipeline, files, output, key, as_ply, on_error)
+        names = zip(files, _output_names(files, as_ply), strict=True)
+        targets = {each.path: folder / name for each, name in names}
+        copies = _Copies(pipeline, output, targets, key, as_ply, on_error)
+        jobs = plan(list(targets), pipeline)
+        share = _share([path for job in jobs for path in job.paths], host or Host())
+        return (outcome for job in jobs for outcome in copies.make(job, share))
+    if host:
+        raise UsageError("--distributed is for models that label points")
     if as_ply:
         raise UsageError("--ply is for models that label points")
     return _table(pipeline, files, output if out else None, on_error)
@@ -81,34 +99,85 @@ def _cell(value: str | float) -> object:
     return io.as_text(value) if isinstance(value, str) else f"{value:.6g}"
 
 
-def _labelled_copies(
-    pipeline: Pipeline,
-    files: Sequence[InputFile],
-    output: OutputFolder,
-    options_key: str,
-    as_ply: bool,
-    on_error: OnError,
-) -> Iterator[Outcome]:
-    def label(path: Path, target: Path, recipe: str) -> int:
-        ((_, result),) = pipeline.run([path])
-        fill = functools.partial(_write, path, result, as_ply, pipeline.empty.settings.columns)
-        with in_file(target):
-            output.write(target, recipe, fill, len(result.labels))
-        return len(result.labels)
+@dataclasses.dataclass(frozen=True)
+class _Copies:
+    """Makes the labelled copies of one command that are not finished yet."""
 
-    for (path, _), name in zip(files, _output_names(files, as_ply), strict=True):
-        target = output.path / name
-        try:
-            with in_file(path):
+    pipeline: Pipeline
+    output: OutputFolder
+    targets: dict[Path, Path]
+    options_key: str
+    as_ply: bool
+    on_error: OnError
+
+    def make(self, job: Job, share: set[Path]) -> Iterator[Outcome]:
+        """Yields the outcome of each of a job's files that is in this host's share."""
+        if share.isdisjoint(job.paths):
+            return
+        recipes, pending = self._recipes(job, share), []
+        for path in filter(share.__contains__, recipes):
+            with self._reported(path):
+                if record := self.output.finished(self.targets[path], recipes[path]):
+                    yield self._outcome(path, record.points)
+                else:
+                    pending.append(path)
+        for path, points, fill in self._labelled(job, list(recipes), pending):
+            with self._reported(self.targets[path]):
+                self.output.write(self.targets[path], recipes[path], fill, points)
+                yield self._outcome(path, points)
+
+    def _recipes(self, job: Job, share: set[Path]) -> dict[Path, str]:
+        """Returns a hash of all that decides each output, for the files that can be read."""
+        contents = {}
+        for path in job.paths:
+            with (
+                self._reported(path) if path in share else contextlib.suppress(UsageError, OSError)
+            ):
                 limits.FILE_BYTES.check(path.stat().st_size)
-                recipe = storage.digest(options_key, storage.content_digest(path))
-                record = output.finished(target, recipe)
-                points = record.points if record else label(path, target, recipe)
-        except FileError as error:
-            on_error(error)
-        else:
-            values = {"file": str(path), "points": points, "out": str(target)}
-            yield Outcome(f"{path}\t{points:,} points\t{target}", values)
+                contents[path] = storage.content_digest(path)
+        # Every tile of a map has a part in the ranks of intensity, and in where the blocks lie.
+        others = [storage.digest(*sorted(contents.values()))] if len(job.paths) > 1 else []
+        return {
+            path: storage.digest(self.options_key, content, *others)
+            for path, content in contents.items()
+        }
+
+    def _labelled(
+        self, job: Job, readable: list[Path], pending: list[Path]
+    ) -> Iterator[tuple[Path, int, Fill]]:
+        if pending and job.footprints:
+            footprints = {path: job.footprints[path] for path in readable}
+            yield from label_by_blocks(
+                self.pipeline, footprints, set(pending), self.as_ply, self.on_error
+            )
+            return
+        columns = self.pipeline.empty.settings.columns
+        for path in pending:
+            with self._reported(path):
+                ((_, result),) = self.pipeline.run([path])
+                labels = result.labels, result.confidence, result.ids
+                fill = functools.partial(
+                    write_whole, path, result.cloud, *labels, self.as_ply, columns
+                )
+                yield path, len(result.labels), fill
+
+    def _outcome(self, path: Path, points: int) -> Outcome:
+        values = {"file": str(path), "points": points, "out": str(self.targets[path])}
+        return Outcome(f"{path}\t{points:,} points\t{self.targets[path]}", values)
+
+    def _reported(self, path: Path) -> contextlib.AbstractContextManager[None]:
+        return reported(path, self.on_error)
+
+
+def _share(paths: list[Path], host: Host) -> set[Path]:
+    """Returns a host's run of the files, of about as many bytes as every other host's."""
+    sizes = [1 + (path.stat().st_size if os.path.isfile(path) else 0) for path in paths]  # noqa: PTH113
+    ends, total = itertools.accumulate(sizes), sum(sizes)
+    return {
+        path
+        for path, size, end in zip(paths, sizes, ends, strict=True)
+        if (2 * end - size) * host.hosts // (2 * total) == host.number
+    }
 
 
 def _output_names(files: Sequence[InputFile], as_ply: bool) -> list[Path]:
@@ -121,19 +190,3 @@ def _output_names(files: Sequence[InputFile], as_ply: bool) -> list[Path]:
         else name
         for each, name in zip(files, names, strict=True)
     ]
-
-
-def _write(
-    source: Path, result: Segmentation, as_ply: bool, columns: io.Columns, file: BinaryIO
-) -> None:
-    colors = functools.partial(colors_of, result.labels, result.ids)
-    io.write_labelled(
-        file,
-        source,
-        result.cloud,
-        result.labels,
-        result.confidence,
-        colors=colors,
-        as_ply=as_ply,
-        columns=columns,
-    )

@@ -1,5 +1,6 @@
 """Takes a user's files and arrays to results: read, prepare, score, and wrap."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -87,6 +88,16 @@ class Descriptors:
         """Returns a unit vector, or one for each point. A point that is not finite gets zeros."""
         vectors = unit_rows(scores)
         return vectors[given.rows] * (given.rows >= 0)[:, None] if split.per_point else vectors
+
+
+@contextlib.contextmanager
+def reported(path: str | os.PathLike[str], on_error: OnError) -> Iterator[None]:
+    """Passes a file's problem to `on_error`, so that the other files go on."""
+    try:
+        with in_file(path):
+            yield
+    except FileError as error:
+        on_error(error)
 
 
 def as_list(inputs: Any) -> list[Any] | None:

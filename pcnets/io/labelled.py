@@ -33,6 +33,14 @@ def labelled_name(name: Path, *, as_ply: bool) -> Path:
     return name.with_suffix(".laz" if suffix == ".e57" and not as_ply else ".ply")
 
 
+def label_fields(
+    target: Path, labels: Int[np.ndarray, " n"], confidence: Float[np.ndarray, " n"]
+) -> dict[str, np.ndarray]:
+    """Returns the fields that a labelled copy gains, by the names that its format has for them."""
+    name = "classification" if target.suffix.lower() in (".las", ".laz") else "label"
+    return {name: np.asarray(labels, np.int64), "confidence": np.asarray(confidence, np.float32)}
+
+
 def write_labelled(
     file: BinaryIO,
     source: Path,
@@ -64,10 +72,7 @@ def write_labelled(
     """
     target = labelled_name(source, as_ply=as_ply)
     suffix, chosen = target.suffix.lower(), format_of(target)
-    new = {
-        "classification" if suffix in (".las", ".laz") else "label": np.asarray(labels, np.int64),
-        "confidence": np.asarray(confidence, np.float32),
-    }
+    new = label_fields(target, labels, confidence)
     if suffix == ".ply" and (as_ply or target != source):
         new |= dict(zip(names.COLORS[0], np.round(colors() * 255).astype(np.uint8).T, strict=True))
     if target == source and chosen.append:

@@ -23,6 +23,7 @@ class Format(NamedTuple):
         has_2d: Whether it holds points with two coordinates.
         is_float32: Whether it rounds coordinates to float32.
         face_values: Reads what a cloud omits about a mesh's faces, for its labelled PLY.
+        stream: Opens a file to read and to copy in parts. None if it is only read whole.
     """
 
     read: Callable[[Path, Columns], Cloud]
@@ -33,11 +34,12 @@ class Format(NamedTuple):
     has_2d: bool = False
     is_float32: bool = False
     face_values: Callable[[Path, Cloud], meshes.FaceValues] | None = None
+    stream: Callable[[Path], las.Stream] | None = None
 
 
 def _las(*, compress: bool) -> Format:
     write = partial(las.write_las, compress=compress)
-    return Format(las.read_las, write, las.append_to_las, "numbers")
+    return Format(las.read_las, write, las.append_to_las, "numbers", stream=las.Stream)
 
 
 def _mesh(read: Callable[[Path, Columns], Cloud], kind: str) -> Format:

@@ -1,6 +1,7 @@
 """Copies a LAS file with a new classification and further fields."""
 
-from typing import BinaryIO
+from collections.abc import Iterable
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,28 +21,48 @@ def append_to_las(file: BinaryIO, original: Original, new: Fields) -> None:
         original.check_unchanged(container.point_count)
         octree, rows = points.copc_chunks(source, container), original.cloud.packed
         rows = points.read_points(source, container) if rows is None else rows
+    write_extended(file, container, original.cloud.header, [(rows, new)], octree)
 
-    further = dict(new)
-    labels = further.pop("classification")
-    check_fits(original.cloud.header.point_format, "classification", labels)
-    # In formats 0 to 5 the class shares its byte with three flags.
-    column, mask = (15, np.uint8(0x1F)) if container.point_format < 6 else (16, np.uint8(0xFF))
 
-    described = _describe_all(container, rows.shape[1] - points.base_size(container))
+def write_extended(
+    file: BinaryIO,
+    container: Container,
+    header: Any,
+    parts: Iterable[tuple[points.Rows, Fields]],
+    octree: list[points.Chunk],
+    scratch: BinaryIO | None = None,
+) -> None:
+    """Does the work of `append_to_las`, for the file's records in parts with their new fields."""
+    described = _describe_all(container, container["point_size"] - points.base_size(container))
     old_names = [
         name.partition(b"\0")[0].decode(errors="surrogateescape") for name in described["name"]
     ]
-    *renamed, previous = names.make_room([*old_names, "classification"], new)
-    for descriptor, old, name in zip(described, old_names, renamed, strict=True):
-        if name != old:
-            descriptor["name"] = text.encode(name)
-    added = records.pack({previous: rows[:, column] & mask, **further})
-    more = [extra_bytes.describe(name, added.dtype[name]) for name in added.dtype.names or ()]
-    extra_bytes.store(container, np.concatenate([described, *more]))
+    # In formats 0 to 5 the class shares its byte with three flags.
+    column, mask = (15, np.uint8(0x1F)) if container.point_format < 6 else (16, np.uint8(0xFF))
 
-    rows = records.join(rows.view(f"V{rows.shape[1]}").ravel(), added)
-    rows[:, column] = rows[:, column] & ~mask | labels.astype(np.uint8)
-    points.write_file(file, container, rows, compress=container.is_compressed, octree=octree)
+    def describe(renamed: list[str], added: np.dtype) -> None:
+        for descriptor, old, name in zip(described, old_names, renamed, strict=True):
+            if name != old:
+                descriptor["name"] = text.encode(name)
+        more = [extra_bytes.describe(name, added[name]) for name in added.names or ()]
+        extra_bytes.store(container, np.concatenate([described, *more]))
+
+    def extended(rows: points.Rows, new: Fields, is_first: bool) -> points.Rows:
+        further = dict(new)
+        labels = further.pop("classification")
+        check_fits(header.point_format, "classification", labels)
+        *renamed, previous = names.make_room([*old_names, "classification"], new)
+        added = records.pack({previous: rows[:, column] & mask, **further})
+        if is_first:
+            describe(renamed, added.dtype)
+        rows = records.join(rows.view(f"V{rows.shape[1]}").ravel(), added)
+        rows[:, column] = rows[:, column] & ~mask | labels.astype(np.uint8)
+        return rows
+
+    rows = (extended(*part, number == 0) for number, part in enumerate(parts))
+    points.write_file(
+        file, container, rows, compress=container.is_compressed, octree=octree, scratch=scratch
+    )
 
 
 def _describe_all(container: Container, size: int) -> np.ndarray:

@@ -21,14 +21,16 @@ _MIN_AND_MAX = np.uint8(0b110)  # Among the options of an extra field.
 
 def read_las(path: Path, _: Columns) -> Cloud:
     """Reads every dimension as a field. The cloud's header is a `laspy.LasHeader`."""
-    import laspy
-
     with path.open("rb") as file:
         container = Container.read(file)
-        if not container.point_count:
-            raise UsageError("holds no points")
-        header = _parse_header(container)
-        rows = points.read_points(file, container)
+        header = parse_header(container)
+        return to_cloud(container, header, points.read_points(file, container))
+
+
+def to_cloud(container: Container, header: Any, rows: points.Rows) -> Cloud:
+    """Interprets some or all of a file's point records."""
+    import laspy
+
     wanted = [name for name in header.point_format.dimension_names if name not in _COORDINATES]
     with library_parsing():
         packed = laspy.PackedPointRecord.from_buffer(rows, header.point_format)
@@ -79,7 +81,7 @@ def write_las(file: BinaryIO, cloud: Cloud, *, compress: bool) -> None:
         described["options"][described["data_type"] != 0] &= ~_MIN_AND_MAX
         extra_bytes.store(container, described)
     rows = data.points.array.view(np.uint8).reshape(len(cloud.points), -1)
-    points.write_file(file, container, rows, compress=compress, octree=[])
+    points.write_file(file, container, [rows], compress=compress, octree=[])
 
 
 def check_fits(point_format: Any, name: str, values: np.ndarray) -> None:
@@ -101,9 +103,12 @@ def check_fits(point_format: Any, name: str, values: np.ndarray) -> None:
         )
 
 
-def _parse_header(container: Container) -> Any:
+def parse_header(container: Container) -> Any:
     """Returns laspy's header. It refuses names that are not UTF-8, so those get question marks."""
     import laspy
+
+    if not container.point_count:
+        raise UsageError("holds no points")
 
     def readable(name: bytes) -> bytes:
         return name.decode(errors="surrogateescape").encode(errors="replace")

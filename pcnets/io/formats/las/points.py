@@ -5,14 +5,16 @@ import io
 import itertools
 import multiprocessing
 import os
+import shutil
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
 
-from pcnets._base.errors import UsageError, library_parsing
+from pcnets._base.errors import UsageError, first_line, library_parsing
 from pcnets.io import records, text
 from pcnets.io.formats.las.container import Container, Key
 
@@ -39,12 +41,35 @@ class Chunk(NamedTuple):
 
 def read_points(file: BinaryIO, container: Container) -> Rows:
     """Returns each point's record as a row of bytes."""
-    count, size = container.point_count, container["point_size"]
     if not container.is_compressed:
-        rows = np.empty((count, size), np.uint8)
+        return next(_read(file, container, [container.point_count]))
+    # In parts, so that memory follows the points that there are, and not those claimed.
+    parts = list(read_parts(file, container, []))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def read_parts(file: BinaryIO, container: Container, octree: list[Chunk]) -> Iterator[Rows]:
+    """Yields the records about a million at a time, in whole chunks of any `octree`."""
+    count, sizes = container.point_count, [0]
+    if not octree:
+        sizes = [min(_POINTS_AT_ONCE, count - start) for start in range(0, count, _POINTS_AT_ONCE)]
+    for chunk in octree:
+        if sizes[-1] >= _POINTS_AT_ONCE:
+            sizes.append(0)
+        sizes[-1] += chunk.points
+    return _read(file, container, sizes)
+
+
+def _read(file: BinaryIO, container: Container, counts: list[int]) -> Iterator[Rows]:
+    size = container["point_size"]
+    if not container.is_compressed:
         file.seek(container["points_start"])
-        file.readinto(rows)  # pyright: ignore[reportAttributeAccessIssue]
-        return rows
+        for count in counts:
+            rows = np.empty((count, size), np.uint8)
+            if file.readinto(rows) != rows.nbytes:  # pyright: ignore[reportAttributeAccessIssue]
+                raise UsageError("was cut short while it was read")
+            yield rows
+        return
     lazrs, laszip, chunks = _lazrs(), _laszip_record(container), _chunks(file, container)
     if chunks and laszip[0] != _LAYERED and chunks[-1].points <= _POINTS_AT_ONCE:
         _check_all_is_counted(file, laszip, chunks[-1], size)
@@ -53,12 +78,11 @@ def read_points(file: BinaryIO, container: Container) -> Rows:
     with _decoding():
         kind = lazrs.ParLasZipDecompressor if is_parallel else lazrs.LasZipDecompressor
         decompressor = kind(file, laszip)
-    parts = []  # So that memory follows the points that there are, and not those claimed.
-    for start in range(0, count, _POINTS_AT_ONCE):
-        parts.append(np.empty((min(_POINTS_AT_ONCE, count - start), size), np.uint8))
+    for count in counts:
+        rows = np.empty((count, size), np.uint8)
         with _decoding():
-            decompressor.decompress_many(parts[-1].ravel())
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            decompressor.decompress_many(rows.ravel())
+        yield rows
 
 
 def copc_chunks(file: BinaryIO, container: Container) -> list[Chunk]:
@@ -68,34 +92,49 @@ def copc_chunks(file: BinaryIO, container: Container) -> list[Chunk]:
 
 
 def write_file(
-    file: BinaryIO, container: Container, rows: Rows, *, compress: bool, octree: list[Chunk]
+    file: BinaryIO,
+    container: Container,
+    parts: Iterable[Rows],
+    *,
+    compress: bool,
+    octree: list[Chunk],
+    scratch: BinaryIO | None = None,
 ) -> None:
     """Writes a container around its points, and updates it to match.
 
     Args:
         file: Where to write.
-        container: The header and records.
-        rows: The points, whose records may be longer than they were.
+        container: The header and records. They may change until the first part has been taken.
+        parts: The points, whose records may be longer than they were.
         compress: Writes LAZ.
-        octree: The result of `copc_chunks`. The points stay in these chunks.
+        octree: The result of `copc_chunks`. The points stay in these chunks, and no part may end
+            within one.
+        scratch: An empty file for the compressed points, which otherwise wait in memory.
     """
-    if rows.shape[1] >= 2**16:
+    parts = iter(parts)
+    first = next(parts)
+    size, parts = first.shape[1], itertools.chain([first], parts)
+    if size >= 2**16:
         raise UsageError("would have more bytes for each point than LAS can hold")
-    container["point_size"] = rows.shape[1]
+    container["point_size"] = size
     container["point_format"] = container.point_format | compress << 7
     if compress:
         container.put(LASZIP, b"http://laszip.org", _new_laszip_record(container, bool(octree)))
         start, hierarchy = len(container.before_points()), container.evlr_offset(_COPC_HIERARCHY)
-        compressed = _compress(container, rows, [chunk.points for chunk in octree])
-        rows = np.frombuffer(compressed.getvalue(), np.uint8, offset=start)
-        container.move_end_of_points(start + rows.nbytes)
+        compressed = scratch or io.BytesIO()
+        _compress(compressed, container, parts, octree)
+        container.move_end_of_points(compressed.seek(0, io.SEEK_END))
         if octree and hierarchy:
             moved = dict(zip(octree, _chunks(compressed, container), strict=True))
             _update_octree(container, moved, hierarchy)
+        file.write(container.before_points())
+        compressed.seek(start)
+        shutil.copyfileobj(compressed, file)
     else:
-        container.move_end_of_points(len(container.before_points()) + rows.nbytes)
-    file.write(container.before_points())
-    records.write(file, rows)
+        container.move_end_of_points(len(container.before_points()) + container.point_count * size)
+        file.write(container.before_points())
+        for rows in parts:
+            records.write(file, rows)
     file.write(container.after_points())
 
 
@@ -212,27 +251,44 @@ def _check_layers(file: BinaryIO, container: Container, chunks: list[Chunk]) -> 
             raise UsageError(f"has damaged compressed points at byte {chunk.offset:,}")
 
 
-def _compress(container: Container, rows: Rows, chunk_sizes: list[int]) -> io.BytesIO:
-    """Returns the compressed points at their offset in the file, which LAZ refers to."""
-    lazrs, compressed = _lazrs(), io.BytesIO()
+def _compress(
+    compressed: BinaryIO, container: Container, parts: Iterable[Rows], octree: list[Chunk]
+) -> None:
+    """Writes the compressed points at their offset in the file, which LAZ refers to."""
+    lazrs, chunks, checksum = _lazrs(), iter(octree), 0
     compressed.seek(container["points_start"])
     kind = lazrs.ParLasZipCompressor if _may_use_threads() else lazrs.LasZipCompressor
     compressor = kind(compressed, lazrs.LazVlr(_laszip_record(container)))
-    if chunk_sizes:
-        parts = np.split(rows, np.cumsum(chunk_sizes[:-1], dtype=np.int64))
-        compressor.compress_chunks([part.ravel() for part in parts])
-    else:
-        compressor.compress_many(rows.ravel())
-    compressor.done()
+    try:
+        for rows in parts:
+            checksum = zlib.crc32(rows.ravel().data, checksum)
+            if octree:
+                compressor.compress_chunks(list(_in_chunks(rows, chunks)))
+            else:
+                compressor.compress_many(rows.ravel())
+        compressor.done()
+    except lazrs.LazrsError as error:  # It hides the system's own error.
+        raise UsageError(
+            f"cannot be compressed; is the disk full? ({first_line(error)})"
+        ) from error
     if container.point_format in (9, 10):
         # lazrs 0.8 corrupts the wave packets of points from several scanner channels.
-        written = Container(container.header, container.vlrs, points_end=len(compressed.getvalue()))
-        if not np.array_equal(read_points(compressed, written), rows):
+        end, found = compressed.seek(0, io.SEEK_END), 0
+        written = Container(container.header, container.vlrs, points_end=end)
+        for rows in read_parts(compressed, written, []):
+            found = zlib.crc32(rows.ravel().data, found)
+        if found != checksum:
             raise UsageError(
                 "cannot be LAZ, since the compressor would corrupt the waveform fields of point "
                 f"format {container.point_format}. Use an uncompressed .las file."
             )
-    return compressed
+
+
+def _in_chunks(rows: Rows, chunks: Iterator[Chunk]) -> Iterator[np.ndarray]:
+    while len(rows):
+        count = next(chunks).points
+        yield rows[:count].ravel()
+        rows = rows[count:]
 
 
 def _update_octree(container: Container, moved: dict[Chunk, Chunk], old_hierarchy: int) -> None:
