@@ -53,7 +53,7 @@ def write_survey(path: Path, cloud: Any, points: int) -> None:
 
     header = laspy.LasHeader(version="1.4", point_format=6 if cloud.colors is None else 7)
     header.scales = np.full(3, 0.001)
-    tile = laspy.ScaleAwarePointRecord.zeros(len(cloud.points), header=header)
+    tile: Any = laspy.ScaleAwarePointRecord.zeros(len(cloud.points), header=header)
     for name in cloud.fields.keys() & set(header.point_format.dimension_names):
         tile[name] = cloud.fields[name]
     own, copies = cloud.points - cloud.points.min(axis=0), -(-points // len(tile))

@@ -55,7 +55,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(layout, "BLOCK_POINTS", 3000)
-    monkeypatch.setattr(las.points, "_POINTS_AT_ONCE", 1000)
+    monkeypatch.setattr("pcnets.io.formats.las.points._POINTS_AT_ONCE", 1000)
 
 
 def town(side=50):
@@ -91,16 +91,16 @@ def quarters(suffix=".laz", cloud=TOWN):
     return [save(f"in/{n}{suffix}", selected(cloud, each)) for n, each in enumerate(rows)]
 
 
-def predict(model, paths, errors=None, keep_labels=False, **options):
-    on_error = pytest.fail if errors is None else errors.append
+def predict(model, paths, errors=None, keep_labels=False, out="out", **options):
+    on_error = (lambda error: pytest.fail(str(error))) if errors is None else errors.append
     given = InputOptions(keep_labels=keep_labels)
-    return predict_files(model, paths, given, on_error, **{"out": "out"} | options)
+    return predict_files(model, paths, given, on_error, out=out, **options)
 
 
 def written(path):
     fields = pcnets.read(path).fields
     return np.column_stack(
-        [fields.get("label", fields.get("classification")), fields["confidence"]]
+        [fields["label" if "label" in fields else "classification"], fields["confidence"]]
     )
 
 
@@ -185,7 +185,7 @@ def test_every_cell_is_in_one_block_and_no_block_is_too_full(density):
     cells = np.argwhere(np.ones((90, 70)))
     counts = np.random.default_rng(0).integers(1, 4000 * density, len(cells))
     blocks = list(layout.blocks(cells, counts))
-    assert (sum(layout.within(cells, own) for own, _ in blocks) == 1).all()
+    assert np.all(sum(layout.within(cells, own) for own, _ in blocks) == 1)
     sizes = [counts[layout.within(cells, reach)].sum() for _, reach in blocks]
     assert max(sizes) <= layout.BLOCK_POINTS and sum(sizes) < 2.5 * counts.sum()
 
@@ -212,7 +212,9 @@ def test_a_stopped_command_goes_on_and_a_changed_neighbor_is_noticed(
     paths = quarters()
     list(predict(model, paths, out="at_once"))
     all_blocks, stopped = len(blocks), predict(model, paths)
-    next(stopped), next(stopped), next(stopped), blocks.clear()
+    for _ in range(3):
+        next(stopped)
+    blocks.clear()
     assert len(list(Path("out").glob("*.laz"))) == 3
     assert len(list(predict(model, paths))) == 4 and 0 < len(blocks) < all_blocks
     np.testing.assert_array_equal(of_quarters(), of_quarters(folder="at_once"))
@@ -285,7 +287,7 @@ def test_a_copy_in_parts_has_the_bytes_of_a_copy_at_once(tmp_path, monkeypatch, 
         data = test_las.random_data(np.random.default_rng(0), int(kind[0]))
         path = test_las.written(tmp_path, data, kind[1:])
     expected, file = helpers.labelled(path).read_bytes(), io.BytesIO()
-    monkeypatch.setattr(las.points, "_POINTS_AT_ONCE", 7)
+    monkeypatch.setattr("pcnets.io.formats.las.points._POINTS_AT_ONCE", 7)
     (labels, confidence), ends = helpers.predictions(40), [0]
 
     def new(part):
