@@ -180,7 +180,7 @@ def test_boxes_belong_together_if_they_touch_and_lie_on_no_other():
     assert groups(*[row[0]] * 5000) == [[number] for number in range(5000)]
 
 
-@pytest.mark.parametrize("density", [1, 15])
+@pytest.mark.parametrize("density", [1, 12])
 def test_every_cell_is_in_one_block_and_no_block_is_too_full(density):
     cells = np.argwhere(np.ones((90, 70)))
     counts = np.random.default_rng(0).integers(1, 4000 * density, len(cells))

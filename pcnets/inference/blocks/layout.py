@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float64, Int64
 type Cells = Int64[np.ndarray, "n 2"]  # Places on a grid over the map.
 type Box = Int64[np.ndarray, "2 2"]  # The lowest cell and the highest.
 
-BLOCK_POINTS = 6_000_000  # With the margin. They take about 3 GB.
+BLOCK_POINTS = 5_000_000  # With the margin. Each takes about 450 bytes while it is labelled.
 
 _CELL, _MARGIN = 25, 300  # In voxels.
 # A block is cut until its margin fits, but not below this share of its room. Dense points then get
