@@ -75,21 +75,30 @@ def flagged_noise(cloud: Cloud, settings: ScanSettings) -> Bool[np.ndarray, " n"
     return np.isin(cloud.fields.get("classification", 0), noise) | is_withheld
 
 
+def existing(cloud: Cloud, settings: ScanSettings) -> Labels:
+    """Returns the labels that a file to predict has already, which may be none."""
+    if not any(map(settings.is_label_field, cloud.fields)):
+        return Labels(np.zeros(len(cloud.points), np.int64), np.zeros(len(cloud.points), bool))
+    labels = read(cloud, settings)
+    check_words(labels, settings)
+    blank = [each for each in settings.ignored_ids if each <= 0 and not labels.words]
+    if labels.is_asprs:
+        # As a ground filter leaves a file, 1 stands for every other class.
+        is_rest = np.isin(labels.ids, [NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, *NOISE]).all()
+        is_apart = mostly_apart(*unclassified_apart(cloud.points, labels.ids))
+        if is_rest or is_apart or UNCLASSIFIED not in settings.learnt_ids:
+            blank.append(UNCLASSIFIED)
+    return labels._replace(known=labels.known & ~np.isin(labels.ids, blank))
+
+
 def kept(cloud: Cloud, settings: ScanSettings) -> np.ma.MaskedArray:
     """Returns the labels that prediction leaves as they are, masked for every other point."""
-    ids, is_kept = cloud.fields.get("classification", 0), flagged_noise(cloud, settings)
-    if settings.keep_labels and any(map(settings.is_label_field, cloud.fields)):
-        labels, learnt = read(cloud, settings), settings.learnt_ids
-        check_words(labels, settings)
-        blank = [each for each in settings.ignored_ids if each <= 0 and not labels.words]
-        if labels.is_asprs:
-            # As a ground filter leaves a file, 1 stands for every other class.
-            is_rest = np.isin(labels.ids, [NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, *NOISE]).all()
-            is_apart = mostly_apart(*unclassified_apart(cloud.points, labels.ids))
-            blank += [UNCLASSIFIED] if UNCLASSIFIED not in learnt or is_rest or is_apart else []
-        is_labelled = labels.known & ~np.isin(labels.ids, blank)
-        ids, is_kept = np.where(is_labelled, labels.ids, ids), is_kept | is_labelled
-    return np.ma.masked_array(ids if is_kept.any() else np.zeros(len(is_kept), np.uint8), ~is_kept)
+    is_kept = flagged_noise(cloud, settings)
+    ids = cloud.fields["classification"] if is_kept.any() else np.zeros(len(is_kept), np.uint8)
+    if settings.keep_labels:
+        labels = existing(cloud, settings)
+        ids, is_kept = np.where(labels.known, labels.ids, ids), is_kept | labels.known
+    return np.ma.masked_array(ids, ~is_kept)
 
 
 def mostly_apart(apart: int, total: int) -> bool:
