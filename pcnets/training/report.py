@@ -64,8 +64,10 @@ def _mistakes(test: Assessment, classes: Sequence[str]) -> str:
         return _image(plot.clouds(shapes, titles=titles), "; ".join(titles))
     if test.by_file:
         return "\n".join(
-            _image(plot.error_map(*arrays, names=classes, title=title), title)
-            for title, *arrays in test.mistakes[:_SEGMENTATION_MISTAKES]
+            _image(
+                plot.error_map(points, np.asarray(truth), np.asarray(given), classes, title), title
+            )
+            for title, points, truth, given in test.mistakes[:_SEGMENTATION_MISTAKES]
         )
     return "\n".join(
         _image(

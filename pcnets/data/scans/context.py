@@ -121,7 +121,7 @@ def open_surfaces(
 ) -> tuple[Bool[np.ndarray, " m"], Bool[np.ndarray, " m"]]:
     """Marks flat voxels with nothing above or below them: those on the ground, and the raised."""
     if not {"terrain", "shape"} <= set(names):
-        return (np.zeros(len(features), bool),) * 2
+        return np.zeros(len(features), bool), np.zeros(len(features), bool)
     widths = [WIDTHS[name] for name in names]
     parts = dict(
         zip(names, np.split(features[:, -sum(widths) :], np.cumsum(widths)[:-1], 1), strict=True)
