@@ -16,6 +16,7 @@ type Amount = Annotated[float, pydantic.Field(ge=0)]
 type Positive = Annotated[float, pydantic.Field(gt=0)]
 type Share = Annotated[float, pydantic.Field(gt=0, le=1)]
 type Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+type Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
 CommaSeparated = pydantic.BeforeValidator(
     lambda names: [n.strip() for n in names.split(",")] if isinstance(names, str) else names
 )

@@ -38,7 +38,8 @@ def create_model(
     if num_classes < 1:
         raise UsageError(f"give num_classes, since those of {loaded.name} depend on your data")
     points = loaded.data.num_points or LARGEST_CROP
-    return loaded.model.build(Sizes(num_classes, dataset.num_categories, points))
+    outputs = loaded.task.num_outputs(num_classes)
+    return loaded.model.build(Sizes(outputs, dataset.num_categories, points))
 
 
 def load_data(

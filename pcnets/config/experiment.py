@@ -75,7 +75,8 @@ class Experiment:
     def build_model(self, classes: Sequence[str]) -> nn.Module:
         """Returns the network whose outputs have these names."""
         categories = self.empty_split(classes).categories
-        return self.model.build(Sizes(len(classes), len(categories), self.data.num_points or 0))
+        outputs = self.task.num_outputs(len(classes))
+        return self.model.build(Sizes(outputs, len(categories), self.data.num_points or 0))
 
     def settings(self) -> dict[str, Any]:
         """Returns every value that is set, by dotted path."""

@@ -25,6 +25,7 @@ class Batch(NamedTuple):
         features: Further inputs for each point, such as colors.
         category: Each cloud's category, if its points are labelled with parts.
         class_weights: Each class's weight in a cloud's loss, or 0 if the cloud cannot have it.
+        rotation: The rotation that each cloud has been given, if any.
     """
 
     points: Float[AnyArray, "b n d"]
@@ -34,6 +35,7 @@ class Batch(NamedTuple):
     features: Float[AnyArray, "b n c"] | None = None
     category: Int[AnyArray, " b"] | None = None
     class_weights: Float[AnyArray, "b classes"] | None = None
+    rotation: Float[AnyArray, "b d d"] | None = None
 
     @classmethod
     def stack(cls, clouds: Sequence[Batch], size: int, num_points: int) -> Batch:

@@ -60,6 +60,11 @@ class DataSettings:
         """The shape that each cloud is scaled to fit."""
         return "none"
 
+    @property
+    def drops_strays(self) -> bool:
+        """Whether each cloud's strays are masked before it is scaled."""
+        return False
+
     def for_weights_of(self, trained: DataSettings) -> Self:
         """Returns these settings with the inputs that a model to fine-tune was trained on."""
         return self
@@ -73,6 +78,12 @@ class ObjectSettings(DataSettings):
     normals: bool = False
     normalization: Normalization = "ball"
     keep_size: bool = False
+    drop_strays: bool = False
+
+    @property
+    @override
+    def drops_strays(self) -> bool:
+        return self.drop_strays
 
     @property
     @override

@@ -1,7 +1,10 @@
 """Changes of position, size and orientation, made on the device."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from pcnets.data.batches import AnyArray, Batch
@@ -31,7 +34,9 @@ def rotate(batch: Batch, rotations: Float[AnyArray, "b d d"]) -> Batch:
         return sum(vectors[..., i, None] * rotations[:, None, :, i] for i in axes)  # pyright: ignore[reportReturnType]
 
     points, normals = jax.tree.map(rotated, (batch.points, batch.normals))
-    return batch._replace(points=points, normals=normals)
+    if batch.rotation is not None:
+        rotations = jnp.matmul(rotations, batch.rotation, precision="highest")
+    return batch._replace(points=points, normals=normals, rotation=rotations)
 
 
 def stretch(batch: Batch, factors: Float[Array, "b axes"]) -> Batch:
@@ -52,6 +57,27 @@ def random_rotations(
     mirrors = jnp.sign(jnp.linalg.det(matrices))
     identities = jnp.tile(jnp.eye(axes, dtype=jnp.float32), (count, 1, 1))
     return identities.at[:, :rotated, :rotated].set(matrices.at[:, 0].multiply(mirrors[:, None]))
+
+
+def cube_rotations() -> Float[np.ndarray, "24 3 3"]:
+    """Returns the rotations that take each axis onto an axis, starting with the identity.
+
+    Each four in a row differ by quarter turns of the shape about its own z.
+    """
+    turn = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    over, cycle = np.diag([1, -1, -1]), np.roll(np.eye(3), 1, axis=0)
+    power = np.linalg.matrix_power
+    counts = itertools.product(range(3), range(2), range(4))
+    return np.array([power(cycle, a) @ power(over, b) @ power(turn, c) for a, b, c in counts], "f4")
+
+
+def rotations_about(vectors: Float[Array, "*b 3"]) -> Float[Array, "*b 3 3"]:
+    """Returns the rotation about each vector, by its length in radians."""
+    angles = jnp.linalg.norm(vectors, axis=-1)[..., None, None]
+    cross = jnp.cross(jnp.eye(3, dtype=vectors.dtype), vectors[..., None, :])
+    squared = jnp.matmul(cross, cross, precision="highest")
+    linear = jnp.eye(3, dtype=vectors.dtype) + jnp.sinc(angles / np.pi) * cross
+    return linear + jnp.sinc(angles / (2 * np.pi)) ** 2 / 2 * squared
 
 
 def _divided(points: Float[Array, "b n d"], sizes: Float[Array, " b"]) -> Float[Array, "b n d"]:

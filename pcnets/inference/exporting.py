@@ -41,7 +41,9 @@ def export(
         raise UsageError(f"batch_size must be at least 1, got {batch_size}")
     path, experiment = storage.free_path(out, overwrite, predictor.path), predictor.experiment
     blank = experiment.empty_split(predictor.classes).blank_batch(batch_size)
-    program = Program(predictor.model, experiment.task, experiment.data.fit_into)
+    program = Program(
+        predictor.model, experiment.task, experiment.data.fit_into, experiment.data.drops_strays
+    )
     fields = [
         name
         for name in ("points", "normals", "features", "category")

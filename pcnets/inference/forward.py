@@ -10,16 +10,18 @@ from typing import Any, ClassVar, Protocol
 import flax.errors
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pcnets import parallel
+from pcnets import ops, parallel
 from pcnets._base import limits, progress
 from pcnets._base.errors import UsageError, first_line
 from pcnets._base.fingerprint import ComparedByContent
 from pcnets.config import EvaluateSettings
 from pcnets.data import Batch, Piece, Split, transforms
 from pcnets.data.settings import Normalization
+from pcnets.data.strays import without_strays
 from pcnets.models import rotations
 
 type Rotations = Float[np.ndarray, "b d d"]
@@ -41,6 +43,7 @@ class Program(ComparedByContent):
     model: nn.Module
     readout: Readout
     normalization: Normalization
+    drop_strays: bool = False
 
     @functools.partial(jax.jit, static_argnums=0)
     def scores(
@@ -53,6 +56,9 @@ class Program(ComparedByContent):
         """Returns a batch's scores, after any rotation. A seed randomises the geometry."""
         if matrices is not None:
             batch = transforms.rotate(batch, matrices)
+        given = batch
+        if self.drop_strays:
+            batch = without_strays(batch)
         batch = transforms.normalize(batch, self.normalization)
         outputs = self.model.apply(
             variables,
@@ -62,7 +68,13 @@ class Program(ComparedByContent):
             rngs={} if seed is None else {"sampling": jax.random.key(seed)},
             method=self.readout.method,
         )
-        return self.readout.scores(outputs, batch)
+        scores = self.readout.scores(outputs, batch)
+        if self.drop_strays and batch.category is not None:
+            # A stray gets the scores of the nearest point of the object.
+            points = transforms.normalize(given, "cube").points
+            nearest = ops.nearest_neighbors(points, points, k=1, mask=batch.mask)[0][..., 0]
+            return jnp.where(batch.mask[..., None], scores, ops.gather(scores, nearest))
+        return scores
 
 
 @dataclasses.dataclass(frozen=True)

@@ -187,7 +187,9 @@ class Predictor:
             raise UsageError(f"{name} has no method {readout.method} to give descriptors")
         key = type(readout), *changes.items()
         if key not in self._forwards:
-            program = Program(self.model, readout, experiment.data.fit_into)
+            program = Program(
+                self.model, readout, experiment.data.fit_into, experiment.data.drops_strays
+            )
             settings = copy.replace(experiment.evaluate, **changes)
             self._forwards[key] = Forward(
                 program, self.variables, settings, experiment.train.batch_size

@@ -73,6 +73,16 @@ class Nearest:
         return ops.nearest_neighbors(points, centers, k=self.k, mask=mask)
 
 
+def check_groups(groups: Neighbors, centers: Bool[Array, "b m"]) -> None:
+    """Raises a `ValueError` unless a grouping gave a group for each center."""
+    indices, valid = groups
+    if indices.shape != valid.shape or indices.shape[:-1] != centers.shape:
+        raise ValueError(
+            f"a grouping must give indices and valid of shape {centers.shape} + (k,), "
+            f"got {indices.shape} and {valid.shape}"
+        )
+
+
 def dilated(balls: Sequence[Ball]) -> tuple[Ball, ...]:
     """Converts nested balls to shells that do not overlap.
 

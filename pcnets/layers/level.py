@@ -76,6 +76,27 @@ class Level(nn.Module, abc.ABC):
         """
 
 
+class Stage(Level):
+    """Several levels as one, such as a set abstraction and the residual blocks that follow it.
+
+    Attributes:
+        levels: From fine to coarse.
+    """
+
+    levels: Sequence[Level]
+
+    @nn.nowrap
+    def num_samples(self) -> int:
+        return max(level.num_samples() for level in self.levels)
+
+    @nn.nowrap
+    def group(self, cloud: PointSet) -> tuple[PointSet, list[Any]]:
+        return group_levels(self.levels, cloud)
+
+    def abstract(self, cloud: PointSet, groups: Sequence[Any], *, train: bool) -> PointSet:
+        return abstract_levels(self.levels, cloud, groups, train=train)
+
+
 def sampling_key(module: nn.Module) -> PRNGKeyArray | None:
     """Returns a key from the `sampling` stream, or None if the caller gave no such stream."""
     return module.make_rng("sampling") if module.has_rng("sampling") else None

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from pcnets.layers.dense import DenseNorm
-from pcnets.layers.grouping import Grouping
+from pcnets.layers.grouping import Grouping, check_groups
 from pcnets.layers.level import Level, abstract_levels, group_levels
 from pcnets.layers.point_set import PointSet
 from pcnets.ops.fused.pooling import pool_groups
@@ -61,11 +61,7 @@ class SetAbstraction(Level):
     def abstract(self, cloud: PointSet, groups: Sequence[Neighbors], *, train: bool) -> PointSet:
         centers, pooled = cloud.first(self.num_centers), []
         for number, (scale, (indices, valid)) in enumerate(zip(self.scales, groups, strict=True)):
-            if indices.shape != valid.shape or indices.shape[:-1] != centers.mask.shape:
-                raise ValueError(
-                    f"a grouping must give indices and valid of shape {centers.mask.shape} + (k,), "
-                    f"got {indices.shape} and {valid.shape}"
-                )
+            check_groups((indices, valid), centers.mask)
             weights = _slot_weights(valid & centers.mask[..., None])
             mlp = _PooledMLP(scale.widths, name=f"scale_{number}")
             in_units = cloud._replace(points=cloud.points / scale.unit)

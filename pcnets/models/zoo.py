@@ -3,18 +3,22 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import ClassVar, Literal, override
+from typing import Annotated, ClassVar, Literal, override
 
 import flax.linen as nn
+import pydantic
 
 from pcnets._base.settings import Amount, Count, Fraction, Share, section
 from pcnets.layers import ClassifierHead, PointHead
 from pcnets.models import kd_hourglass, kdnet, lite, pointnet, pointnet_parts, small
 from pcnets.models.classifier import Classifier
+from pcnets.models.deepening import deepened
 from pcnets.models.levels import LevelEncoder
 from pcnets.models.segmenter import Segmenter
 from pcnets.models.sizes import Sizes
 from pcnets.models.thinning import Thinning
+
+type Blocks = Annotated[int, pydantic.Field(ge=0, le=16)]
 
 _CLASSIFIERS: dict[str, Callable[[int, float], Classifier]] = {
     "pointnet": pointnet.vanilla,
@@ -57,6 +61,7 @@ class PointNetSettings(ModelSettings):
     pool_rotations: bool = False
     center_share: Share = 1.0
     max_neighbors: Count | None = None
+    blocks: Blocks = 0
 
     per_point = False
 
@@ -64,8 +69,8 @@ class PointNetSettings(ModelSettings):
     def build(self, sizes: Sizes) -> Classifier:
         classifier = _CLASSIFIERS[self.name](sizes.classes, self.dropout)
         thin = Thinning(self.center_share, self.max_neighbors)
-        encoder = LevelEncoder(tuple(map(thin, classifier.encoder.levels)))
-        return Classifier(encoder, classifier.head, self.pool_rotations)
+        levels = tuple(deepened(thin(level), self.blocks) for level in classifier.encoder.levels)
+        return Classifier(LevelEncoder(levels), classifier.head, self.pool_rotations)
 
 
 @section
@@ -73,12 +78,15 @@ class PointNetSegmenterSettings(ModelSettings):
     """PointNet++ for parts and scenes."""
 
     dropout: Fraction = 0.5
+    blocks: Blocks = 0
 
     per_point = True
 
     @override
     def build(self, sizes: Sizes) -> Segmenter:
-        return _SEGMENTERS[self.name](sizes, self.dropout)
+        segmenter = _SEGMENTERS[self.name](sizes, self.dropout)
+        levels = tuple(deepened(level, self.blocks) for level in segmenter.encoder.levels)
+        return segmenter.clone(encoder=segmenter.encoder.clone(levels=levels))
 
 
 @section

@@ -1,4 +1,4 @@
-"""Chooses between an operator's definition in plain JAX and its CPU kernel."""
+"""Chooses between an operator's definition in plain JAX and its kernels."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,11 +9,13 @@ import jax.numpy as jnp
 
 from pcnets.ops.sharding import varying_like
 
+_HOPPER = "9.0"  # The compute capability of the H100 and H200.
+
 _pure = jax.make_user_context(default_value=False)  # Part of every jit cache key.
 
 
 def pure() -> AbstractContextManager[Any]:
-    """Switches off the CPU kernels, so that operators, layers and models trace in plain JAX.
+    """Switches off the kernels, so that operators, layers and models trace in plain JAX.
 
     `jax.export` needs this, and so do forward-mode and higher derivatives of training. A jitted
     function is traced again when it is called inside the context.
@@ -25,17 +27,31 @@ def pure() -> AbstractContextManager[Any]:
 
 
 def by_platform[Result](
-    plain: Callable[..., Result], cpu: Callable[..., Result], *arguments: Any
+    plain: Callable[..., Result],
+    cpu: Callable[..., Result],
+    *arguments: Any,
+    gpu: Callable[..., Result] | None = None,
 ) -> Result:
-    """Calls `cpu` where the program is compiled for a CPU in float32, and `plain` elsewhere."""
+    """Calls the kernel for the platform that the program is compiled for, or else `plain`.
+
+    Kernels are for float32 alone.
+    """
     dtypes = {jnp.result_type(leaf) for leaf in jax.tree.leaves(arguments)}
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
-    # With an accelerator, merely tracing `cpu` would compile kernels that never run.
-    if _pure.value or floats - {jnp.dtype(jnp.float32)} or jax.default_backend() != "cpu":
+    if _pure.value or floats - {jnp.dtype(jnp.float32)}:
+        return plain(*arguments)
+    if gpu and _has_tried_gpus():
+        return jax.lax.platform_dependent(*arguments, cuda=gpu, default=plain)
+    if jax.default_backend() != "cpu":  # Merely tracing `cpu` would compile kernels in vain.
         return plain(*arguments)
     # Outside jit, a gradient would allocate the activations of the form that does not run.
     plain = jax.checkpoint(plain)
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
+
+
+def _has_tried_gpus() -> bool:
+    """Returns whether the devices are of the kind that the GPU kernels have been run on."""
+    return all(getattr(each, "compute_capability", None) == _HOPPER for each in jax.local_devices())
 
 
 def differentiated_as[Result](

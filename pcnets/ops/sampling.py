@@ -19,6 +19,9 @@ from pcnets.ops.clouds import (
 )
 from pcnets.ops.cpu.geometry import sampling as cpu
 from pcnets.ops.dispatch import by_platform
+from pcnets.ops.gpu import sampling as gpu
+
+_UNROLL = 32  # On a GPU a loop costs three launches of its own for each trip.
 
 
 @any_byte_order
@@ -146,7 +149,7 @@ def _sample(
     mask: Bool[Array, "b n"],
     first: Int[Array, " b"],
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
-    """Runs `_sample_farthest` on each cloud, or its CPU kernel."""
+    """Runs `_sample_farthest` on each cloud, or a kernel."""
     if not 1 <= num_samples <= points.shape[1]:
         raise ValueError(f"cannot sample {num_samples} of {points.shape[1]} points")
     priorities = jnp.where(mask, jnp.inf, cpu.MASKED).astype(points.dtype)
@@ -156,6 +159,9 @@ def _sample(
         jax.lax.stop_gradient(points),
         priorities,
         first.astype(jnp.int32),
+        gpu=functools.partial(gpu.sample_farthest, num_samples=num_samples)
+        if gpu.fits(points)
+        else None,
     )
 
 
@@ -174,5 +180,7 @@ def _sample_farthest(
         priorities = jnp.where(jnp.arange(len(points)) == chosen, cpu.TAKEN, priorities)
         return (priorities, priorities.argmax().astype(jnp.int32)), chosen
 
-    (priorities, _), samples = jax.lax.scan(take, (priorities, start), length=num_samples)
+    (priorities, _), samples = jax.lax.scan(
+        take, (priorities, start), length=num_samples, unroll=_UNROLL
+    )
     return samples, priorities

@@ -3,6 +3,7 @@
 from pcnets.tasks.assessment import Assessment, format_metric
 from pcnets.tasks.base import Loss, Task
 from pcnets.tasks.classification import Classification
+from pcnets.tasks.pose import Pose
 from pcnets.tasks.regression import Regression
 from pcnets.tasks.results import Estimate, Prediction, Segmentation
 from pcnets.tasks.retrieval import Retrieval
@@ -15,6 +16,7 @@ __all__ = [
     "Estimate",
     "Loss",
     "PartSegmentation",
+    "Pose",
     "Prediction",
     "Regression",
     "Retrieval",
@@ -26,5 +28,5 @@ __all__ = [
 
 TASKS: dict[str, type[Task]] = {
     task.name: task
-    for task in (Classification, Retrieval, Regression, PartSegmentation, ScanSegmentation)
+    for task in (Classification, Retrieval, Regression, PartSegmentation, ScanSegmentation, Pose)
 }

@@ -53,6 +53,10 @@ class Task[Kind: Split](abc.ABC):
     def result(self, scores: Any, given: Input, split: Kind) -> Any:
         """Returns what `predict` gives for one input."""
 
+    def num_outputs(self, classes: int) -> int:
+        """Returns how many values a network gives for each cloud or point."""
+        return classes
+
     def fitted_to(self, train: Kind) -> Self:
         """Returns the task with the settings that it derives from the training split."""
         if len(train.classes) < 2:

@@ -81,12 +81,21 @@ class _Loop:
 
         self.model = model
         self.preparer = Preparer(
-            self.model, experiment.augmentation, experiment.data.fit_into, self.train.feature_groups
+            self.model,
+            experiment.augmentation,
+            experiment.data.fit_into,
+            self.train.feature_groups,
+            experiment.data.drops_strays,
         )
         self.trainer = build_trainer(experiment, self.model, self.total_steps, own)
         parallel.make_room_for_programs()
         if experiment.model.name not in MODELS:
-            check_outputs(self.model, experiment.task, self._batch(0), len(splits.classes))
+            check_outputs(
+                self.model,
+                experiment.task,
+                self._batch(0),
+                experiment.task.num_outputs(len(splits.classes)),
+            )
         self.state, self.best, self.position = self._resume_or_start()
 
         self.first_step = self.position.step

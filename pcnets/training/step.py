@@ -60,6 +60,7 @@ class Preparer(ComparedByContent):
     augmentation: Augmentation
     normalization: Normalization
     feature_groups: tuple[int, ...] = ()
+    drop_strays: bool = False
 
     @functools.partial(jax.jit, static_argnums=0)
     def inputs(
@@ -78,7 +79,9 @@ class Preparer(ComparedByContent):
     def _of_step(self, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""]) -> StepInputs:
         key = jax.random.fold_in(jax.random.key(seed), step)
         augmenting, dropout, sampling = jax.random.split(key, 3)
-        batch = self.augmentation(batch, augmenting, self.normalization, self.feature_groups)
+        batch = self.augmentation(
+            batch, augmenting, self.normalization, self.feature_groups, self.drop_strays
+        )
         geometry = {}
         if isinstance(self.model, Network):
             cloud = batch.points, batch.inputs().get("features"), batch.mask

@@ -6,7 +6,7 @@ import pytest
 import trimesh
 
 from pcnets import UsageError, data, io
-from pcnets.data import DataSettings
+from pcnets.data import ObjectSettings
 from pcnets.data.objects.shape import preprocess
 from tests.data.test_layouts import load
 from tests.io.helpers import saved
@@ -179,7 +179,7 @@ def test_real_meshes_are_parsed_once_and_drawn_afresh(real_data, monkeypatch):
     monkeypatch.setitem(io.FORMATS, ".off", None)
     again = load(real_data("modelnet10_meshes"), "modelnet10", normals=True, normalization="cube")
     assert (len(splits.train), len(splits.test)) == (302, 100)
-    settings = DataSettings(name="modelnet10", normals=True)
+    settings = ObjectSettings(name="modelnet10", normals=True)
     first, second = (
         data.training_batch(again.train, np.arange(302), 302, settings, (0, step))
         for step in (0, 1)

@@ -119,7 +119,7 @@ def test_text_that_we_write_is_no_formula(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "x,y,z,'=name\n-1.0,2.0,3.0,\"'@x,y\"\n"
 
 
-@pytest.mark.parametrize("head", ["0,1,2\n{}", ",0,1,2\n0,{}", "lon,lat,alt\n{}"])
+@pytest.mark.parametrize("head", ["0,1,2\n{}", ",0,1,2\n0,{}", "u,v,w\n{}"])
 def test_a_header_that_names_no_axis_still_gets_the_new_columns(tmp_path, head):
     path = saved(tmp_path, head.format("1.5,2,3\n"))
     assert pcnets.read(path, columns="z,y,x").points.tolist() == [[3, 2, 1.5]]

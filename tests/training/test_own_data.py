@@ -47,7 +47,7 @@ def test_a_module_of_ones_own_trains_resumes_and_predicts(tmp_path):
 
 def test_scans_in_memory_without_features(tmp_path):
     clouds = random_clouds(4, 900, 3)
-    labels = np.where(clouds[..., 2] > 0, 70_000_000_000, -3)
+    labels = np.where(clouds[..., 2] > 0, 70_000_000_000, 3)
     settings = {"train.learning_rate": 0.3, "data.radius": 0.3}
     run = pcnets.train(
         "custom_segmentation",
@@ -58,7 +58,7 @@ def test_scans_in_memory_without_features(tmp_path):
         settings=settings,
     )
     assert run.results["miou"] > 0.8
-    assert set(pcnets.load(run).predict(clouds[0, :20]).labels) <= {-3, 70_000_000_000}
+    assert set(pcnets.load(run).predict(clouds[0, :20]).labels) <= {3, 70_000_000_000}
 
 
 @pytest.mark.parametrize("keep_size", [True, False])

@@ -69,6 +69,8 @@ _MNIST = Download(
     },
 )
 _SHREC16 = "Ask for ShapeNetCore55 at https://shapenet.cs.stanford.edu/shrec16/"
+_PARTS = {"train_test_split/ beside a folder for each synset": shapenet_part.shapenet_part}
+_PARTS_ADVICE = "Get shapenetcore_partanno_segmentation_benchmark_v0, or its _normal edition."
 _MODELNET10_CLASSES = (
     "bathtub", "bed", "chair", "desk", "dresser", "monitor", "night_stand", "sofa", "table",
     "toilet",
@@ -92,13 +94,8 @@ DATASETS = {
     "shrec16_perturbed": Dataset(
         55, {"{train,val,test}_perturbed/ beside CSV labels": shrec16.perturbed}, _SHREC16
     ),
-    "shapenet_part": Dataset(
-        50,
-        {"train_test_split/ beside a folder for each synset": shapenet_part.shapenet_part},
-        "Get shapenetcore_partanno_segmentation_benchmark_v0, or its _normal edition.",
-        labels="parts",
-        num_categories=16,
-    ),
+    "shapenet_part": Dataset(50, _PARTS, _PARTS_ADVICE, labels="parts", num_categories=16),
+    "shapenet_part_categories": Dataset(16, _PARTS, _PARTS_ADVICE),
     "custom": Dataset(
         None,
         {

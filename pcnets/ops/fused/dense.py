@@ -78,6 +78,10 @@ class Activations(NamedTuple):
         normed = values * gain + shift
         return jnp.where(normed <= floor, floor, normed)
 
+    def without_relu(self) -> Activations:
+        """Leaves only the norm pending."""
+        return self._replace(pending=self.affine().at[2].set(-jnp.inf))
+
     def map_rows(self, function: Callable[[Array], Array]) -> Activations:
         """Applies a function that selects rows to each part, and leaves the norm pending."""
         return self._replace(parts=tuple(map(function, self.parts)))

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from pcnets.ops.clouds import gather
 from pcnets.ops.cpu.mlp import pooling as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.fused.dense import Activations, dense, maximum
+from pcnets.ops.fused.maxima import slot_maximum
 from pcnets.ops.fused.mlp import Layer, Statistics, batch_statistics
 from pcnets.ops.precision import to_compute_dtype
 from pcnets.ops.sharding import with_automatic_axes
@@ -104,20 +104,7 @@ def _pool(
     # The last norm and ReLU keep or reverse the order, so only each group's extreme needs them.
     statistics = layers[-1].statistics or batch_statistics(products, weights)
     gain, shift = layers[-1].affine(statistics)
-    signed = jnp.where(layers[-1].scale < 0, -products, products)
-    argmax = jnp.where(weights[..., None] > 0, signed, -jnp.inf).argmax(axis=2, keepdims=True)
-    pooled = jax.nn.relu(_slots(products, argmax) * gain + shift)
+    sign = jnp.where(layers[-1].scale < 0, -1, 1).astype(products.dtype)
+    maxima = slot_maximum(products * sign, weights > 0)
+    pooled = jax.nn.relu(maxima * (gain * sign) + shift)
     return jnp.where((weights > 0).any(axis=2, keepdims=True), pooled, 0), [*used, statistics]
-
-
-@jax.custom_jvp
-def _slots(x: Float[Array, "b m k c"], chosen: Int[Array, "b m 1 c"]) -> Float[Array, "b m c"]:
-    """Takes the chosen slot of each group, for each channel."""
-    return jnp.take_along_axis(x, chosen, axis=2, mode="promise_in_bounds")[:, :, 0]
-
-
-@_slots.defjvp
-def _slots_by_selection(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """Differentiates by masking, whose gradient XLA can fuse. A gather's is a slow scatter."""
-    x, chosen = primals
-    return _slots(x, chosen), tangents[0].sum(2, where=jnp.arange(x.shape[2])[:, None] == chosen)
