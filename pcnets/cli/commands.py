@@ -56,12 +56,20 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     for outcome in predict_files(
         _model(given),
         files,
-        InputOptions(given.category, given.up_axis, given.columns, given.unit, given.keep_labels),
+        InputOptions(
+            given.category,
+            given.up_axis,
+            given.columns,
+            given.unit,
+            given.keep_labels,
+            given.orientation,
+        ),
         failures.add,
         out=given.out,
         as_ply=given.ply,
         overwrite=given.overwrite,
         host=host,
+        top=given.top,
     ):
         print(json.dumps(outcome.values) if given.json else outcome.text, flush=True)
     return failures.count
@@ -70,9 +78,10 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
 def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Finds the shapes of a gallery that are most like the FILEs or FOLDERs that follow."""
     process.set_up()
-    options, failures = {"up_axis": given.up_axis, "columns": given.columns}, _Failures()
+    options = {name: given[name].value for name in ("up_axis", "columns", "orientation")}
+    top, failures = 5 if given.top is None else given.top, _Failures()
     gallery = pcnets.Gallery(_model(given), given.gallery, **options)
-    for file, matches in gallery.search_files(files, given.top, failures.add):
+    for file, matches in gallery.search_files(files, top, failures.add):
         if given.json:
             rows = [{"file": str(path), "similarity": cosine} for path, cosine in matches]
             print(json.dumps({"file": str(file), "matches": rows}), flush=True)
@@ -102,13 +111,14 @@ def _pack(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 
 def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
-    """Trains the networks of one of the papers' studies, and prints and plots their accuracy."""
+    """Trains and compares the networks of one of the papers' studies, or tests a model's robustness."""
     from pcnets import studies
 
     process.set_up()
     options = {"data_dir": given.data_dir, "workdir": given.workdir, "epochs": given.epochs}
     settings = dict(map(_setting, given.set))
-    print(*studies.run(given.name, **options, settings=settings), sep="\n\n")
+    model = _model(given) if given.model else None
+    print(*studies.run(given.name, **options, settings=settings, model=model), sep="\n\n")
 
 
 def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
@@ -133,20 +143,23 @@ COMMANDS = {
         _train, "experiment data_dir workdir epochs batch_size seed init_from set distributed json"
     ),
     "evaluate": Command(
-        _evaluate, "model! trust_code data_dir votes num_points rotated task distributed json"
+        _evaluate,
+        "model! trust_code data_dir votes num_points rotated task precision distributed json",
     ),
     "predict": Command(
         _predict,
-        "model! trust_code out category up_axis columns unit keep_labels ply overwrite "
-        "distributed json",
+        "model! trust_code out category up_axis orientation top columns unit keep_labels ply "
+        "overwrite precision distributed json",
         takes_files=True,
     ),
     "retrieve": Command(
-        _retrieve, "model! trust_code gallery! top up_axis columns json", takes_files=True
+        _retrieve,
+        "model! trust_code gallery! top up_axis orientation columns json",
+        takes_files=True,
     ),
     "export": Command(_export, "model! trust_code out! batch_size overwrite"),
     "pack": Command(_pack, "model! trust_code out! data_dir overwrite json"),
-    "study": Command(_study, "name! data_dir workdir epochs set"),
+    "study": Command(_study, "name! model trust_code data_dir workdir epochs set"),
     "list": Command(_list, ""),
 }
 
@@ -162,7 +175,9 @@ class _Failures:
 
 
 def _model(given: flags.FlagValues) -> Any:
-    return pcnets.load(given.model, trust_code=given.trust_code)
+    predictor = pcnets.load(given.model, trust_code=given.trust_code)
+    precision = getattr(given, "precision", None)
+    return predictor.changed({"evaluate.precision": precision} if precision else {})
 
 
 def _setting(assignment: str) -> tuple[str, Any]:

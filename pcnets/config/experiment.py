@@ -68,6 +68,13 @@ class Experiment:
             else self.data
         )
 
+    def for_weights_of(self, trained: Experiment) -> Experiment:
+        """Returns a copy with the inputs and the residual blocks of a model to fine-tune."""
+        model = self.model
+        if model.name == trained.model.name and hasattr(model, "blocks"):
+            model = copy.replace(model, blocks=vars(trained.model)["blocks"])
+        return copy.replace(self, model=model, data=self.data.for_weights_of(trained.data))
+
     def empty_split(self, classes: Sequence[str], category: str | None = None) -> Split:
         """Returns a split without items, which stands for the inputs of a model of `classes`."""
         return self.task.kind.empty(self.data, classes, category)

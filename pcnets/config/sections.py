@@ -16,6 +16,8 @@ from pcnets._base.settings import (
     section,
 )
 
+type Precision = Literal["float32", "bfloat16"]
+
 
 @section
 class TrainSettings:
@@ -32,7 +34,7 @@ class TrainSettings:
     warmup: Fraction = 0.0
     weight_decay: Amount = 0.05
     max_gradient_norm: Positive = 1.0
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     init_from: str | None = None
     freeze: Names = ()
     checkpoint_minutes: Amount = 3.0
@@ -44,3 +46,4 @@ class EvaluateSettings:
 
     votes: Count = 1
     rotated: bool = False
+    precision: Precision = "float32"

@@ -20,7 +20,7 @@ from pcnets._base.settings import (
 from pcnets.data.coordinates import Axis
 from pcnets.data.scans.units import Unit
 from pcnets.data.sources.catalog import DATASETS
-from pcnets.io import names
+from pcnets.io import Cloud, names
 
 type Normalization = Literal["ball", "cube", "none"]
 type Orientation = Literal["aligned", "upright", "any"]
@@ -61,6 +61,11 @@ class DataSettings:
         return "none"
 
     @property
+    def follows_conventions(self) -> bool:
+        """Whether a format or a layout that has a way to stand or face is turned by that."""
+        return False
+
+    @property
     def drops_strays(self) -> bool:
         """Whether each cloud's strays are masked before it is scaled."""
         return False
@@ -79,6 +84,16 @@ class ObjectSettings(DataSettings):
     normalization: Normalization = "ball"
     keep_size: bool = False
     drop_strays: bool = False
+    conventions: bool = False
+
+    @property
+    @override
+    def follows_conventions(self) -> bool:
+        return self.conventions
+
+    def up_axis_of(self, cloud: Cloud) -> Axis:
+        """Returns the axis that points up in a file."""
+        return (self.conventions and cloud.up_axis) or self.up_axis
 
     @property
     @override

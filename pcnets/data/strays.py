@@ -1,6 +1,7 @@
 """Finds the points that lie around an object, and are no part of it."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from pcnets import ops
@@ -34,6 +35,12 @@ def without_strays(batch: Batch) -> Batch:
     kept = mask & (gaps <= widest)
     kept &= radii <= _edge(radii, kept)
     return batch._replace(mask=jnp.where(mask.sum(1, keepdims=True) < _LEAST_POINTS, mask, kept))
+
+
+def marked_near(points: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " n"]:
+    """Marks the points that are not far out. It is enough to measure one cloud by, on the host."""
+    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    return radii <= _ISOLATION * np.quantile(radii, 1 - _MOST_FAR, method="higher")
 
 
 def _radii(points: Float[Array, "b n d"], counted: Bool[Array, "b n"]) -> Float[Array, "b n"]:

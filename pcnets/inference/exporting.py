@@ -58,7 +58,7 @@ def export(
         if batch.category is not None:
             allowed = jax.numpy.asarray(Parts(predictor.classes).allowed, np.float32)
             batch = batch._replace(class_weights=allowed[batch.category])
-        return program.scores(predictor.variables, batch)
+        return experiment.task.calibrated(program.scores(predictor.variables, batch))
 
     with ops.pure():
         exported = jax.export.export(jax.jit(network), platforms=_PLATFORMS)(

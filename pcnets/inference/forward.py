@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Protocol
 
 import flax.errors
@@ -36,6 +36,13 @@ class Readout(Protocol):
     def scores(self, outputs: Any, batch: Batch) -> Any: ...
 
 
+class Scorer(Protocol):
+    """Gives the scores of a batch, after any rotation, and with any seed for its geometry."""
+
+    @property
+    def scores(self) -> Callable[..., Any]: ...
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Program(ComparedByContent):
     """What is compiled: normalisation, the network, and the conversion of its outputs."""
@@ -44,6 +51,7 @@ class Program(ComparedByContent):
     readout: Readout
     normalization: Normalization
     drop_strays: bool = False
+    bfloat16: bool = False
 
     @functools.partial(jax.jit, static_argnums=0)
     def scores(
@@ -60,14 +68,15 @@ class Program(ComparedByContent):
         if self.drop_strays:
             batch = without_strays(batch)
         batch = transforms.normalize(batch, self.normalization)
-        outputs = self.model.apply(
-            variables,
-            batch.points,
-            **batch.inputs(),
-            train=False,
-            rngs={} if seed is None else {"sampling": jax.random.key(seed)},
-            method=self.readout.method,
-        )
+        with ops.bfloat16(self.bfloat16):
+            outputs = self.model.apply(
+                variables,
+                batch.points,
+                **batch.inputs(),
+                train=False,
+                rngs={} if seed is None else {"sampling": jax.random.key(seed)},
+                method=self.readout.method,
+            )
         scores = self.readout.scores(outputs, batch)
         if self.drop_strays and batch.category is not None:
             # A stray gets the scores of the nearest point of the object.
@@ -81,7 +90,7 @@ class Program(ComparedByContent):
 class Forward:
     """Cuts items into network inputs, scores those in batches, and joins the scores again."""
 
-    program: Program
+    program: Scorer
     variables: Any
     settings: EvaluateSettings
     largest_batch: int

@@ -34,6 +34,7 @@ class Gallery:
         folder: Holds the shapes at any depth. They need no labels.
         up_axis: "x", "y" or "z", if not that of the training data.
         columns: Names for the columns of tables, if not those of the training data.
+        orientation: What you know of the poses of shapes and queries, as for `Predictor.predict`.
 
     Attributes:
         files: The files that could be read.
@@ -48,6 +49,7 @@ class Gallery:
         *,
         up_axis: str | None = None,
         columns: Sequence[str] | None = None,
+        orientation: str | None = None,
     ) -> None:
         if not Path(folder).expanduser().is_dir():
             raise UsageError(f"the gallery {folder} is no folder")
@@ -55,7 +57,11 @@ class Gallery:
             raise UsageError("a search needs a classifier, and this model labels points")
         self.predictor = predictor
         self.problems: list[UsageError] = []
-        self._pipeline = predictor.pipeline(InputOptions(None, up_axis, columns), embed=True)
+        options = InputOptions(up_axis=up_axis, columns=columns, orientation=orientation)
+        self._pipeline, self._key = (
+            predictor.pipeline(options, embed=True),
+            model_file.results_key(predictor, options),
+        )
         paths = [each.path for each in find_files([folder])]
         found = self._embedded(paths)
         self.files = [path for path in paths if path in found]
@@ -94,11 +100,7 @@ class Gallery:
 
     def _embedded(self, paths: list[Path]) -> dict[Path, np.ndarray]:
         """Returns the descriptors of the files that can be read, from the cache if it has them."""
-        settings = self._pipeline.empty.settings
-        name = storage.digest(
-            model_file.model_key(self.predictor), settings.up_axis, settings.columns
-        )
-        cache = storage.cache_dir("descriptors") / f"{name}.sqlite"
+        cache = storage.cache_dir("descriptors") / f"{self._key}.sqlite"
         keys = {path: path.exists() and storage.digest(storage.identity(path)) for path in paths}
         try:
             with closing(sqlite3.connect(cache, timeout=60, isolation_level=None)) as store:

@@ -51,6 +51,7 @@ def predict_files(
     as_ply: bool = False,
     overwrite: bool = False,
     host: Host | None = None,
+    top: int | None = None,
 ) -> Iterator[Outcome]:
     """Returns the outcome of each file, or each under a folder. A bad one goes to `on_error`.
 
@@ -60,11 +61,12 @@ def predict_files(
     folder = folder.expanduser()
     if folder.is_file() or (folder.suffix.lower() in io.FORMATS and not folder.is_dir()):
         raise UsageError(f"--out is the folder to write into, and not a file such as {folder}")
+    if top is not None and (top < 1 or predictor.experiment.task.kind.labelled_with != "classes"):
+        raise UsageError("--top is for classifiers, and must be at least 1")
     files = find_files(paths)
     output = OutputFolder(folder, files, overwrite)
     if pipeline.empty.per_point:
-        given = {name: value for name, value in options._asdict().items() if value}
-        key = storage.digest(model_file.model_key(predictor), given, as_ply)
+        key = model_file.results_key(predictor, options, as_ply)
         names = zip(files, _output_names(files, as_ply), strict=True)
         targets = {each.path: folder / name for each, name in names}
         copies = _Copies(pipeline, output, targets, key, as_ply, on_error)
@@ -75,16 +77,21 @@ def predict_files(
         raise UsageError("--distributed is for models that label points")
     if as_ply:
         raise UsageError("--ply is for models that label points")
-    return _table(pipeline, files, output if out else None, on_error)
+    return _table(pipeline, files, output if out else None, on_error, top)
 
 
 def _table(
-    pipeline: Pipeline, files: Sequence[InputFile], output: OutputFolder | None, on_error: OnError
+    pipeline: Pipeline,
+    files: Sequence[InputFile],
+    output: OutputFolder | None,
+    on_error: OnError,
+    top: int | None,
 ) -> Iterator[Outcome]:
     rows = []
     for path, result in pipeline.run([each.path for each in files], on_error):
-        rows.append({"file": str(path), **result.as_dict()})
-        yield Outcome(f"{path}\t{result.as_text()}", rows[-1])
+        best = [top] if top else []
+        rows.append({"file": str(path), **result.as_dict(*best)})
+        yield Outcome(f"{path}\t{result.as_text(*best)}", rows[-1])
     if output and rows:
         table = stdlib_io.StringIO()
         lines = [list(rows[0]), *(row.values() for row in rows)]

@@ -71,6 +71,8 @@ def open_model(source: str | os.PathLike[str]) -> Predictor:
     if (given / CONFIG_FILE).is_file():  # Only the folder knows where the run's data lies.
         run = load_experiment(given / CONFIG_FILE)
         changes, copies = {"data.dir": run.data.dir}, run.code_files()
+    if path in shipped_models().values() and not experiment.data.is_cropped:
+        changes["data.conventions"] = True  # They were trained on the original editions.
     if code.file_of(experiment.data.name):  # Without its loader, it is scored on a folder.
         folder = OWN_FOLDERS[experiment.task.kind.labelled_with]
         changes["data.name"] = copies.get("data.name", folder)

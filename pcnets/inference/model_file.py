@@ -16,6 +16,7 @@ from pcnets._base import storage
 from pcnets._base.errors import UsageError
 from pcnets._base.fingerprint import fingerprint
 from pcnets.config import code, schema
+from pcnets.inference.pipeline import InputOptions
 from pcnets.inference.predictor import Predictor
 
 MODEL_FILE = "model.safetensors"
@@ -104,6 +105,12 @@ def model_key(predictor: Predictor) -> str:
         for section in (experiment.model, experiment.data, experiment.task, experiment.evaluate)
     ]
     return storage.digest(content.hexdigest(), settings, fingerprint(predictor.module))
+
+
+def results_key(predictor: Predictor, options: InputOptions, *more: object) -> str:
+    """Returns a hash of all that decides the results for an input, but the input itself."""
+    given = {name: value for name, value in options._asdict().items() if value}
+    return storage.digest(model_key(predictor), given, *more)
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], header: Header) -> int:

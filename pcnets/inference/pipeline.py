@@ -14,6 +14,7 @@ from pcnets._base.errors import FileError, in_file
 from pcnets.data import Batch, Input, Split
 from pcnets.data.coordinates import count_not_finite
 from pcnets.inference.forward import Forward
+from pcnets.inference.posing import Posing
 from pcnets.tasks.shrec_metrics import unit_rows
 
 type OnError = Callable[[FileError], object]
@@ -23,13 +24,19 @@ _INPUTS_AT_ONCE, _POINTS_AT_ONCE = 256, 1 << 20
 
 
 class InputOptions(NamedTuple):
-    """What a caller says about its inputs. All but the category replace settings of `[data]`."""
+    """What a caller says about its inputs. See `Predictor.predict`."""
 
     category: str | None = None
     up_axis: str | None = None
     columns: Sequence[str] | str | None = None
     unit: str | None = None
     keep_labels: bool = False
+    orientation: str | None = None
+
+    def data_settings(self) -> dict[str, Any]:
+        """Returns those that replace settings of `[data]`, by name."""
+        own = self._replace(category=None, orientation=None)._asdict()
+        return {name: value for name, value in own.items() if value}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,22 +47,26 @@ class Pipeline:
         empty: A split without items, which prepares each input.
         forward: Scores the prepared inputs.
         result: Makes an input's result from its scores.
+        posing: Turns shapes and finds their categories, if either is unknown.
     """
 
     empty: Split
     forward: Forward
     result: Callable[[Any, Input, Split], Any]
+    posing: Posing | None = None
 
     def run(
         self, inputs: Iterable[Any], on_error: OnError | None = None
     ) -> Iterator[tuple[Any, Any]]:
         """Yields each input with its result. A bad one raises, or else is passed to `on_error`."""
         for group in _in_groups(self._prepared(inputs, on_error)):
-            split = self.empty.with_inputs([prepared for _, prepared in group])
-            for (given, prepared), scores in zip(
-                group, self.forward.item_scores(split), strict=True
-            ):
-                yield given, self.result(scores, prepared, split)
+            prepared = [each for _, each in group]
+            split = self.empty.with_inputs(prepared)
+            if self.posing:
+                split = self.posing(split, prepared)
+            scored = zip(group, split.items, self.forward.item_scores(split), strict=True)
+            for (given, each), item, scores in scored:
+                yield given, self.result(scores, each._replace(item=item), split)
 
     def _prepared(
         self, inputs: Iterable[Any], on_error: OnError | None

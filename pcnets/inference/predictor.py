@@ -14,12 +14,16 @@ import numpy as np
 from pcnets import data
 from pcnets._base.errors import UsageError, listed
 from pcnets._base.settings import is_reference
-from pcnets.config import Experiment, load_experiment
+from pcnets.config import EvaluateSettings, Experiment, load_experiment, shipped_models
 from pcnets.config.building import own_data
 from pcnets.data.sources.catalog import OWN_FOLDERS
+from pcnets.inference import posing
 from pcnets.inference.forward import Forward, Program, Readout
 from pcnets.inference.pipeline import Descriptors, InputOptions, Pipeline, as_list
+from pcnets.inference.pose_search import PoseSearch
 from pcnets.tasks import Assessment
+
+_POSES_AT_ONCE = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,17 +62,22 @@ class Predictor:
         columns: Sequence[str] | None = None,
         unit: str | None = None,
         keep_labels: bool = False,
+        orientation: str | None = None,
     ) -> Any:
         """Classifies a shape, estimates its targets, or labels its points.
 
         Args:
             inputs: A path, a `Cloud`, or an array with a row for each point. Or a list of them.
-            category: What kind of object they are, for a model of parts.
+            category: What kind of object they are, for a model of parts. Without it, objects of
+                ShapeNet's categories are classified first.
             up_axis: "x", "y" or "z", if not that of the training data.
             columns: Names for the columns of tables and arrays, if not those of the training data.
             unit: That of scans without a coordinate system, such as "ft", if not that of the
                 training data.
             keep_labels: Labels only those points of a scan that have no label yet.
+            orientation: What you know of the objects' pose: "aligned" as in training, "upright"
+                with any heading, or "any". For a shipped model it is "any", or with `up_axis`
+                "upright". For your own it is how that was trained.
 
         Returns:
             A `Prediction`, an `Estimate` or a `Segmentation`, or a list of them.
@@ -76,7 +85,7 @@ class Predictor:
         Raises:
             UsageError: For an input that cannot be read, or that the model cannot take.
         """
-        options = InputOptions(category, up_axis, columns, unit, keep_labels)
+        options = InputOptions(category, up_axis, columns, unit, keep_labels, orientation)
         many, pipeline = as_list(inputs), self.pipeline(options)
         results = [result for _, result in pipeline.run([inputs] if many is None else many)]
         return results[0] if many is None else results
@@ -89,6 +98,7 @@ class Predictor:
         up_axis: str | None = None,
         columns: Sequence[str] | None = None,
         unit: str | None = None,
+        orientation: str | None = None,
     ) -> Any:
         """Computes descriptors: the input of the last layer, at unit length.
 
@@ -98,7 +108,7 @@ class Predictor:
             A vector for a shape, and for a list of shapes an array with a row for each. From a
             model that labels points, an array with a row for each point, or a list of such arrays.
         """
-        options = InputOptions(category, up_axis, columns, unit)
+        options = InputOptions(category, up_axis, columns, unit, orientation=orientation)
         many, pipeline = as_list(inputs), self.pipeline(options, embed=True)
         results = [result for _, result in pipeline.run([inputs] if many is None else many)]
         if many is None:
@@ -129,19 +139,22 @@ class Predictor:
         if num_points and self.experiment.data.is_cropped:
             raise UsageError("a model of scans has a fixed crop size, so it takes no num_points")
         changes = {
-            "data.dir": data_dir,
             "data.num_points": num_points,
             "evaluate.votes": votes,
             "evaluate.rotated": rotated,
             "task.name": task,
         }
-        if data_dir and is_reference(self.experiment.data.name):  # The folder replaces the loader.
-            changes["data.name"] = OWN_FOLDERS[self.experiment.task.kind.labelled_with]
         changed = self.changed(_given(changes))
-        kind, settings = changed.experiment.task.kind, changed.experiment.data
+        return changed.assess(changed.test_split(data_dir)).metrics
+
+    def test_split(self, data_dir: str | os.PathLike[str] | None = None) -> data.Split:
+        """Loads the test split of a data set, by default the run's, with this model's classes."""
+        kind, changes = self.experiment.task.kind, _given({"data.dir": data_dir})
+        if data_dir and is_reference(self.experiment.data.name):  # The folder replaces the loader.
+            changes["data.name"] = OWN_FOLDERS[kind.labelled_with]
+        settings = self.changed(changes).experiment.data
         self.check_trusted(settings.name)
-        test = data.load_test(kind, settings, self.classes, self.trained_on, own_data(settings))
-        return changed.assess(test).metrics
+        return data.load_test(kind, settings, self.classes, self.trained_on, own_data(settings))
 
     def changed(self, settings: Mapping[str, Any]) -> Predictor:
         """Returns the same weights with other settings, such as `{"evaluate.votes": 1}`."""
@@ -154,22 +167,65 @@ class Predictor:
         task = self.experiment.task
         return task.assess(self._forward(task).item_scores(split), split)
 
+    def calibrated_on(self, split: data.Split) -> Predictor:
+        """Returns the same weights, with their confidence fitted to a validation split."""
+        task = self.experiment.task
+        task = task.calibrated_on(self._forward(task).item_scores(split), split)
+        return copy.replace(self, experiment=copy.replace(self.experiment, task=task))
+
     def pipeline(self, options: InputOptions, *, embed: bool = False) -> Pipeline:
         """Checks the options of `predict`, and returns its steps for inputs that come in turn."""
-        category, *_ = options
-        given = {k: v for k, v in options._asdict().items() if v and k != "category"}
-        if unknown := [name for name in given if not hasattr(self.experiment.data, name)]:
+        given, settings = options.data_settings(), self.experiment.data
+        if unknown := [name for name in given if not hasattr(settings, name)]:
             raise UsageError(f"{unknown[0]} is for models of scans")
-        changed = self.changed({f"data.{name}": value for name, value in given.items()})
-        empty = changed.experiment.empty_split(self.classes, category)
-        if category is not None and not empty.categories:
+        if options.up_axis and settings.follows_conventions:
+            given["conventions"] = False
+        model = self._for_any_object if self._takes_any_object else self
+        changed = model.changed({f"data.{name}": value for name, value in given.items()})
+        empty = changed.experiment.empty_split(self.classes, options.category)
+        if options.category is not None and not empty.categories:
             raise UsageError("only a model of parts takes a category")
-        if category is None and len(empty.categories) > 1:
-            choices = ", ".join(empty.categories)
-            raise UsageError(f"this model needs a category. Choose from {choices}.")
         readout = Descriptors() if embed else self.experiment.task
-        # Only `evaluate` rotates its shapes.
-        return Pipeline(empty, self._forward(readout, rotated=False), readout.result)
+        forward = model._forward(readout, rotated=False)  # Only `evaluate` rotates its shapes.
+        return Pipeline(empty, forward, readout.result, self._posing(options, empty.categories))
+
+    @functools.cached_property
+    def _takes_any_object(self) -> bool:
+        """Whether it is a shipped model of objects, whose users may know nothing of its data."""
+        is_shipped = self.path in (path.absolute() for path in shipped_models().values())
+        return is_shipped and posing.has_pose_model(self.experiment.data)
+
+    @functools.cached_property
+    def _for_any_object(self) -> Predictor:
+        return self.changed({"data.drop_strays": True})
+
+    def _posing(self, options: InputOptions, categories: Sequence[str]) -> posing.Posing | None:
+        """Returns the step that finds what the options leave unknown, if they leave anything."""
+        settings = self.experiment.data
+        unless_given = "upright" if options.up_axis else "any"
+        usual = unless_given if self._takes_any_object else settings.orientation
+        orientation = options.orientation or usual
+        turns = posing.exceeds(orientation, settings.orientation)
+        names = options.category is None and len(categories) > 1
+        if not (turns or names):
+            return None
+        finder = (
+            _open_shipped(posing.pose_model(settings))
+            if turns or posing.has_pose_model(settings)
+            else None
+        )
+        if finder is None or (names and not set(categories) <= set(finder.classes)):
+            raise UsageError(f"this model needs a category. Choose from {', '.join(categories)}.")
+        forward = finder._search(is_upright=orientation != "any")
+        return posing.Posing(finder.experiment.empty_split(finder.classes), forward, turns, names)
+
+    def _search(self, *, is_upright: bool) -> Forward:
+        if (key := ("pose", is_upright)) not in self._forwards:
+            search = PoseSearch(self.model, is_upright)
+            self._forwards[key] = Forward(
+                search, self.variables, EvaluateSettings(), _POSES_AT_ONCE
+            )
+        return self._forwards[key]
 
     def check_trusted(self, setting: str) -> None:
         """Raises if a setting names code to run, unless the user has allowed that."""
@@ -188,7 +244,11 @@ class Predictor:
         key = type(readout), *changes.items()
         if key not in self._forwards:
             program = Program(
-                self.model, readout, experiment.data.fit_into, experiment.data.drops_strays
+                self.model,
+                readout,
+                experiment.data.fit_into,
+                experiment.data.drops_strays,
+                experiment.evaluate.precision == "bfloat16",
             )
             settings = copy.replace(experiment.evaluate, **changes)
             self._forwards[key] = Forward(
@@ -200,6 +260,13 @@ class Predictor:
     def _forwards(self) -> dict[object, Forward]:
         """Keeps the weights on the devices from one call to the next."""
         return {}
+
+
+@functools.cache
+def _open_shipped(name: str) -> Predictor:
+    from pcnets.inference.loading import open_model  # Which makes predictors, and imports this.
+
+    return open_model(shipped_models()[name])
 
 
 def _given(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Bool, Float32, Float64, Int, Int64
@@ -28,6 +28,7 @@ class Cloud:
         header: The header of a LAS or PCD file, which `write` uses for the same format.
         omitted: Names for the parts of the file that a cloud cannot hold, such as "materials".
         packed: The point records of a LAS or LAZ file, so that it is decompressed only once.
+        up_axis: The axis that points up, if the format specifies one, as GLB does.
 
     Raises:
         UsageError: If the shapes do not agree, or a face refers to a missing point.
@@ -39,6 +40,7 @@ class Cloud:
     header: Any = None
     omitted: Sequence[str] = ()
     packed: np.ndarray | None = None
+    up_axis: Literal["x", "y", "z"] | None = None
 
     def __post_init__(self) -> None:
         limits.POINTS.check(np.shape(self.points)[0] if np.ndim(self.points) else 0)

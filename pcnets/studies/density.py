@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pcnets.studies.table import Table, Trainer
 
-EXPERIMENT, MOVES_POINTS = "modelnet40_lite", False
+EXPERIMENT, MOVES_POINTS = "modelnet40_quick", False
 DEFAULTS = {"train.epochs": 8}
 
 _MODELS = {"SSG": "lite", "MSG": "lite_msg", "Dilated": "lite_msg_dilated", "MRG": "lite_mrg"}

@@ -9,7 +9,7 @@ from pcnets import config, inference, plot, training
 from pcnets._base import storage
 from pcnets._base.errors import UsageError, suggestion
 from pcnets._base.progress import log
-from pcnets.studies import density, kdnet
+from pcnets.studies import density, kdnet, robustness
 from pcnets.studies.table import Table
 
 _STUDIES = {"density": density, "kdnet": kdnet}
@@ -22,10 +22,21 @@ def run(
     workdir: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    model: inference.Predictor | None = None,
 ) -> list[Table]:
-    """Runs a study, plots it and returns its tables. The options are those of `pcnets.train`."""
+    """Runs a study and returns its tables.
+
+    `robustness` tests `model`. The others train with the options of `pcnets.train`, and plot.
+    """
+    if name not in (names := [*_STUDIES, "robustness"]):
+        raise UsageError(f"unknown study {name}. {suggestion(name, names)}")
     if name not in _STUDIES:
-        raise UsageError(f"unknown study {name}. {suggestion(name, _STUDIES)}")
+        if workdir or epochs:
+            raise UsageError(f"{name} trains nothing, so it takes no workdir or epochs")
+        predictor = model or inference.load("modelnet40_lite")
+        return [robustness.table(predictor.changed(settings or {}), data_dir)]
+    if model:
+        raise UsageError(f"{name} trains networks of its own, so it takes no model")
     study, folder = _STUDIES[name], Path(workdir or f"runs/study_{name}").expanduser()
     common = {"data.name": "modelnet10", **study.DEFAULTS, **(settings or {})}
     given = config.load_experiment(study.EXPERIMENT, common).settings()

@@ -63,6 +63,14 @@ class Task[Kind: Split](abc.ABC):
             raise UsageError(f"training needs two classes, but the data has only {train.classes}")
         return self
 
+    def calibrated_on(self, scores: Iterable[Any], split: Kind) -> Self:
+        """Returns the task with the settings that make its confidence true on a validation split."""
+        return self
+
+    def calibrated(self, scores: Any) -> Any:
+        """Converts averaged scores to those that users see."""
+        return scores
+
     def order(self, train: Kind, batch_size: int, seed: Seed) -> Order:
         """Returns the batches of one pass over the training split."""
         return train.order(batch_size, seed)

@@ -1,14 +1,15 @@
 """One label for each cloud."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any, override
+from typing import Any, Self, override
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from pcnets._base.settings import Fraction, section
+from pcnets._base.settings import Fraction, Positive, section
 from pcnets.data import Batch, Input, Shapes
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake
@@ -17,6 +18,9 @@ from pcnets.tasks.results import Prediction
 
 type Logits = Float[Array, "b classes"]
 
+_ENOUGH_TO_CALIBRATE = 100
+_TEMPERATURES = np.geomspace(0.2, 5, 161).round(3).tolist()
+
 
 @section
 class Classification(Task[Shapes]):
@@ -24,10 +28,12 @@ class Classification(Task[Shapes]):
 
     Attributes:
         label_smoothing: The share of the target that is spread over all classes.
+        temperature: Divides the logarithms of the probabilities that users see.
     """
 
     name: str = "classification"
     label_smoothing: Fraction = 0.0
+    temperature: Positive = 1.0
 
     kind = Shapes
     headline = "accuracy"
@@ -51,7 +57,27 @@ class Classification(Task[Shapes]):
 
     @override
     def result(self, scores: Any, given: Input, split: Shapes) -> Prediction:
-        return Prediction(split.classes, scores, given.item.preview())
+        return Prediction(split.classes, self.calibrated(scores), given.item.preview())
+
+    @override
+    def calibrated(self, scores: Any) -> Any:
+        if self.temperature == 1:
+            return scores
+        powers = (scores / scores.max(axis=-1, keepdims=True)) ** (1 / self.temperature)
+        return powers / powers.sum(axis=-1, keepdims=True)
+
+    @override
+    def calibrated_on(self, scores: Iterable[Any], split: Shapes) -> Self:
+        """Chooses the temperature at which the mean confidence is the accuracy."""
+        if len(split) < _ENOUGH_TO_CALIBRATE:
+            return self
+        probabilities = np.array(list(scores))
+        # Laplace's rule, since a split without an error does not prove that there will be none.
+        accuracy = (np.sum(probabilities.argmax(axis=1) == split.labels) + 1) / (len(split) + 2)
+        tasks = [copy.replace(self, temperature=each) for each in _TEMPERATURES]
+        return min(
+            tasks, key=lambda task: abs(task.calibrated(probabilities).max(1).mean() - accuracy)
+        )
 
     @override
     def assess(self, scores: Iterable[Any], split: Shapes) -> Assessment:
@@ -73,7 +99,7 @@ class Classification(Task[Shapes]):
         mistakes = [
             Mistake(
                 f"{split.names[item]}\n{classes[split.labels[item]]}, taken for "
-                f"{classes[predicted[item]]} ({probabilities[item].max():.0%})",
+                f"{classes[predicted[item]]} ({self.calibrated(probabilities[item]).max():.0%})",
                 split.items[item].preview(),
             )
             for item in assessment.worst(

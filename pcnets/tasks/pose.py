@@ -45,7 +45,7 @@ class PoseOutputs(NamedTuple):
 
     def rotations(self, anchors: Int[Array, " b"]) -> Float[Array, "b 3 3"]:
         """Returns the estimate of each shape's rotation, given its anchor."""
-        tilts = rotations_about(_of_anchor(self.tilts, anchors))
+        tilts = rotations_about(of_anchor(self.tilts, anchors))
         return jnp.matmul(tilts, jnp.asarray(cube_rotations())[anchors], precision="highest")
 
 
@@ -68,8 +68,8 @@ class Pose(Task[Shapes]):
         pose, (anchors, tilts) = PoseOutputs.of(outputs), _anchored(_rotations(batch))
         by_anchor = jax.nn.log_softmax(pose.anchors)
         by_axis = jax.nn.logsumexp(by_anchor.reshape(len(anchors), -1, HEADINGS), axis=2)
-        losses = _TILT_WEIGHT * jnp.abs(_of_anchor(pose.tilts, anchors) - tilts).sum(axis=1)
-        losses -= _of_anchor(by_anchor, anchors) + _of_anchor(by_axis, anchors // HEADINGS)
+        losses = _TILT_WEIGHT * jnp.abs(of_anchor(pose.tilts, anchors) - tilts).sum(axis=1)
+        losses -= of_anchor(by_anchor, anchors) + of_anchor(by_axis, anchors // HEADINGS)
         naming = _NAMING.objective(pose.classes, batch)
         return {
             "loss": jnp.mean(losses, where=batch.real) + naming["loss"],
@@ -115,5 +115,6 @@ def _anchored(rotations: Float[Array, "b 3 3"]) -> tuple[Int[Array, " b"], Float
     return anchors, sines / jnp.sinc(angles / np.pi)
 
 
-def _of_anchor(values: Array, anchors: Int[Array, " b"]) -> Array:
+def of_anchor(values: Array, anchors: Int[Array, " b"]) -> Array:
+    """Takes one entry along the second axis for each shape."""
     return jax.vmap(operator.getitem)(values, anchors)

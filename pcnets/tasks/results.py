@@ -36,13 +36,22 @@ class Prediction:
         """The probability of that class."""
         return float(self.probabilities.max())
 
-    def as_dict(self) -> dict[str, str | float]:
-        """Returns the label and the confidence by name."""
-        return {"label": self.label, "confidence": self.confidence}
+    def top(self, count: int) -> list[tuple[str, float]]:
+        """Returns the `count` most probable classes with their probabilities, the best first."""
+        best = np.argsort(-self.probabilities, kind="stable")[:count]
+        return [(self.classes[each], float(self.probabilities[each])) for each in best]
 
-    def as_text(self) -> str:
-        """Returns the label and the confidence, separated by a tab."""
-        return f"{self.label}\t{self.confidence:.1%}"
+    def as_dict(self, top: int = 1) -> dict[str, str | float]:
+        """Returns `label` and `confidence`, and for more classes `label_2` and so on."""
+        values: dict[str, str | float] = {}
+        for rank, (label, confidence) in enumerate(self.top(top), 1):
+            suffix = f"_{rank}" if rank > 1 else ""
+            values |= {f"label{suffix}": label, f"confidence{suffix}": confidence}
+        return values
+
+    def as_text(self, top: int = 1) -> str:
+        """Returns the best labels, each with its confidence, separated by tabs."""
+        return "\t".join(f"{label}\t{confidence:.1%}" for label, confidence in self.top(top))
 
     def __repr__(self) -> str:
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f})"

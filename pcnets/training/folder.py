@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ import pydantic
 
 from pcnets._base import storage
 from pcnets._base.errors import UsageError, listed
-from pcnets.config import CONFIG_FILE, Experiment, code, load_experiment
+from pcnets.config import CONFIG_FILE, Experiment, code, load_experiment, schema
 from pcnets.data import Splits
 from pcnets.inference import MODEL_FILE
 from pcnets.io.folders import RUN_FILE
@@ -21,6 +22,7 @@ FORMAT_VERSION = 2
 
 # These leave the result as it is, so they may change between restarts. Data is known by content.
 _FREE_SETTINGS = {"name", "description", "data.dir", "train.checkpoint_minutes"}
+_LATER_SWITCHES = "data.conventions", "data.drop_strays"
 
 _Metrics: Any = Annotated[dict[str, int | float], pydantic.Field(min_length=1)]
 
@@ -116,6 +118,14 @@ class RunFolder:
 
     def experiment(self) -> Experiment:
         return load_experiment(self._config)
+
+    def later_settings(self) -> list[str]:
+        """Returns the switches that its run is too old to have, and so goes on without."""
+        if not self.holds_a_run():
+            return []
+        self.experiment()  # Which reports any damage.
+        saved = schema.flattened(tomllib.loads(self._config.read_text(encoding="utf-8")))
+        return [path for path in _LATER_SWITCHES if path not in saved]
 
     def holds_a_run(self) -> bool:
         return self._identity.exists() and self.has_saved()

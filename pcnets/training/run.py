@@ -1,7 +1,6 @@
 """A whole run: from an experiment's name to a scored model in a folder."""
 
 import contextlib
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -87,7 +86,11 @@ def train(
     if name := loaded.train.init_from:
         is_resumed = hosts.on_writer(folder.holds_a_run)  # That model may be gone by now.
         source = folder.experiment() if is_resumed else open_model(name).experiment
-        loaded = copy.replace(loaded, data=loaded.data.for_weights_of(source.data))
+        loaded = loaded.for_weights_of(source)
+    asked_for = (settings or {}).keys()
+    later = hosts.on_writer(folder.later_settings)
+    if unknown_then := set(later) & loaded.settings().keys() - asked_for:
+        loaded = load_experiment(loaded, dict.fromkeys(unknown_then, False))
     hosts.on_writer(lambda: folder.check(loaded))
     splits = load_data(loaded, data=data)
     loaded = completed(loaded, splits.train)
@@ -110,6 +113,7 @@ def _finish(experiment: Experiment, splits: Splits, folder: RunFolder, own: OwnC
         file = code.file_of(experiment.model.name)
         sources = code.sources(file) if file else {}  # Now, since it may be edited during training.
         trained = fit(experiment, splits, folder, model, own)
+        trained = trained.calibrated_on(splits.val) if splits.val else trained
         hosts.on_writer(lambda: model_file.write(trained, folder.model, sources=sources))
     variables = model_file.read(folder.model)[1]
     predictor = Predictor(experiment, splits.classes, variables, module=model)

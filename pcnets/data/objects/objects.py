@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 
 from pcnets._base import progress
 from pcnets._base.errors import UsageError
-from pcnets.data import cache
+from pcnets.data import cache, strays
 from pcnets.data.batches import Batch, Seed
 from pcnets.data.objects.shape import Shape, preprocess
 from pcnets.data.settings import ObjectSettings
@@ -61,7 +61,7 @@ class Objects(Split[Shape, ObjectSettings]):
             held = holdout.share_of_each_class(train.labels, settings.validation)
             train, val = train.select(np.flatnonzero(~held)), train.select(np.flatnonzero(held))
         if settings.keep_size and None in (settings.feature_means, settings.feature_scales):
-            sizes = [_log_size(shape.draw(256, [0]).points) for shape in train.items]
+            sizes = [_log_size(shape.draw(256, [0]).points, settings) for shape in train.items]
             mean, scale = np.mean(sizes), max(np.std(sizes), _LEAST_SIZE_SCALE)
             settings = copy.replace(
                 settings, feature_means=(round(mean, 4),), feature_scales=(round(scale, 4),)
@@ -95,7 +95,7 @@ class Objects(Split[Shape, ObjectSettings]):
 
     @override
     def prepare(self, cloud: Cloud, name: str) -> Input[Shape]:
-        shape, rows = preprocess(cloud, self.settings.up_axis)
+        shape, rows = preprocess(cloud, self.settings.up_axis_of(cloud))
         if (axes := shape.points.shape[1]) != self.settings.axes:
             raise UsageError(f"has {axes} coordinates, but the model takes {self.settings.axes}")
         if self.settings.normals and not shape.has_normals:
@@ -120,7 +120,7 @@ class Objects(Split[Shape, ObjectSettings]):
         points, normals, labels = shape.draw(settings.num_points, seed, normals=settings.normals)
         features = None
         if settings.keep_size:  # As a feature, so that the radii suit shapes of every size.
-            size = _log_size(points) - np.array(settings.feature_means)
+            size = _log_size(points, settings) - np.array(settings.feature_means)
             features = np.full(
                 (len(points), 1), size / np.array(settings.feature_scales), np.float32
             )
@@ -152,11 +152,16 @@ class Objects(Split[Shape, ObjectSettings]):
     @classmethod
     def _read(cls, reader: DatasetReader, settings: ObjectSettings, *splits: str) -> list[Self]:
         def entry(example: Example) -> cache.Entry:
-            cloud, up_axis = example.cloud, reader.source.up_axis or settings.up_axis
+            cloud, up_axis = (
+                example.cloud,
+                reader.source.up_axis or settings.up_axis_of(example.cloud),
+            )
             if cloud.points.shape[1] != settings.axes:
                 raise UsageError(f"has {cloud.points.shape[1]} coordinates, not {settings.axes}")
             point_labels = cloud.label_ids()[0] if cls.per_point else None
             shape, rows = preprocess(cloud, up_axis, point_labels)
+            if settings.conventions and reader.source.faces_backwards:
+                shape = shape.turned(np.diag(np.float32([-1, -1, 1])))
             labels = example.targets or [example.class_name, example.subclass]
             return cache.Entry(shape, labels, int((rows < 0).sum()))
 
@@ -181,6 +186,8 @@ def cached_fields(cached: cache.Cached) -> dict[str, Any]:
     return {"items": items, "names": cached.names, "fingerprint": cached.fingerprint}
 
 
-def _log_size(points: Float[np.ndarray, "n d"]) -> float:
+def _log_size(points: Float[np.ndarray, "n d"], settings: ObjectSettings) -> float:
     """Returns the logarithm of the RMS distance from the centroid, which no rotation changes."""
+    if settings.drop_strays:
+        points = points[strays.marked_near(points)]
     return np.log(max(points.var(axis=0, dtype=np.float64).sum(), 1e-60)) / 2

@@ -31,6 +31,10 @@ class Shape(NamedTuple):
     def has_normals(self) -> bool:
         return bool(len(self.normals) or len(self.faces))
 
+    def turned(self, matrix: Float32[np.ndarray, "3 3"]) -> Shape:
+        """Returns the shape with its rows multiplied by a rotation."""
+        return self._replace(points=self.points @ matrix, normals=self.normals @ matrix)
+
     def preview(self) -> Float32[np.ndarray, "n d"]:
         """Returns enough points for a picture."""
         return self.draw(2048, [0]).points

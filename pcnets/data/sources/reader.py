@@ -82,7 +82,14 @@ class DatasetReader(contextlib.ExitStack):
         else:
             paths = [*self.source.files.get(split, []), *self.source.other_files]
             files = [storage.identity(path) for path in paths if isinstance(path, Path)]
-        return files, split, settings.name, settings.up_axis, settings.columns
+        return (
+            files,
+            split,
+            settings.name,
+            settings.up_axis,
+            settings.follows_conventions,
+            settings.columns,
+        )
 
     def read[Result](
         self, split: str, convert: Callable[[Example], Result], problems: list[str]

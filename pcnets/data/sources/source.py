@@ -55,6 +55,7 @@ class Source:
         read: Gives a split's examples in one of those files, if `pcnets.read` does not.
         read_cloud: Otherwise reads the one cloud of a file.
         up_axis: The axis that points up, if the layout settles it.
+        faces_backwards: Whether its shapes, once z is up, face away from the original edition's.
         class_of: Gives a file's class, if it holds only one.
         targets_of: Gives a file's targets, for regression.
         other_files: Files that the labels depend on, such as a list of class names.
@@ -69,6 +70,7 @@ class Source:
     targets_of: Callable[[Any], Mapping[str, float]] | None = None
     other_files: Sequence[Path] = ()
     root: Path | None = None
+    faces_backwards: bool = False
 
     def examples(self, item: Item, split: str, columns: io.Columns) -> Iterable[Example]:
         if isinstance(item, InMemory):

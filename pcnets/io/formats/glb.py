@@ -42,7 +42,7 @@ def read_glb(path: Path, _: Columns) -> Cloud:
         fields = dict(zip(names.COLORS[0], np.vstack(colors).T, strict=False))
         omitted = [part for part in omitted if part != "colors"]
     points = np.vstack([part.vertices for part in parts])
-    return Cloud(points, fields, np.vstack(faces), omitted=omitted)
+    return Cloud(points, fields, np.vstack(faces), omitted=omitted, up_axis="y")
 
 
 def _vertex_colors(part: Any) -> Any:

@@ -26,7 +26,9 @@ def normal_resampled(root: Path) -> Source | None:
     if len(shapes) < len(known):
         log.warning(f"{root} holds {len(shapes):,} of the {len(known):,} shapes that it lists.")
     files = {split: [path for name, path in shapes.items() if name in ids[split]] for split in ids}
-    return Source(files, _read, up_axis="y", class_of=lambda path: path.parent.name)
+    return Source(
+        files, _read, up_axis="y", class_of=lambda path: path.parent.name, faces_backwards=True
+    )
 
 
 def _ids(root: Path, split: str) -> set[str]:
