@@ -62,10 +62,20 @@ class PerVoxel(nn.Module):
 def test_a_model_of_scans_from_version_1_reads_its_files_as_it_did(tmp_path, capsys):
     saved = SAVED / "version_1/scans"
     stopped = shutil.copytree(saved / "stopped", tmp_path / "run")
+    # Version 1 hashed the heights, which NumPy rounds in one way with AVX-512 and another without.
+    found = pcnets.load_data(stopped / "config.toml", saved / "data").fingerprint()
+    assert found in ("be853b16ec8de0d6", "877f5e5a5d6fa6b4")
+    (stopped / "run.json").write_text(json.dumps({"format_version": 1, "data": found}))
     run = pcnets.train(
         stopped / "config.toml", data_dir=saved / "data", workdir=stopped, model=PerVoxel()
     )
     assert "Resuming at step 9 of 12" in capsys.readouterr().err
+
+    # A newer run also knows its files, and so opens on a processor of the other kind.
+    identity = json.loads((stopped / "run.json").read_text())
+    (stopped / "run.json").write_text(json.dumps(identity | {"data": "rounded otherwise"}))
+    options = {"data_dir": saved / "data", "workdir": stopped, "model": PerVoxel()}
+    assert pcnets.train(stopped / "config.toml", **options) == run
     assert [line["train_loss"] for line in run.history] == pytest.approx(
         expected(saved)["losses"], rel=1e-3
     )

@@ -111,7 +111,7 @@ def _pack(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 
 def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
-    """Trains and compares the networks of one of the papers' studies, or tests a model's robustness."""
+    """Trains and compares the networks of a paper's study, or tests a model's robustness."""
     from pcnets import studies
 
     process.set_up()

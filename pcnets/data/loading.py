@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Collection, Sequence
 
+from pcnets._base import storage
 from pcnets.data.settings import DataSettings
 from pcnets.data.sources.arrays import Arrays
 from pcnets.data.sources.reader import DatasetReader
@@ -21,6 +22,7 @@ def load_splits(kind: type[Split], settings: DataSettings, arrays: Arrays | None
             splits,
             files={split: list(map(reader.source.name, files[split])) for split in files},
             trained_on=content_keys([*files["train"], *files.get("val", [])]),
+            files_digest=storage.digest(*map(reader.contents, ("train", "val", "test"))),
         )
 
 

@@ -189,6 +189,8 @@ class Splits:
         test: The split that is scored once, at the end.
         files: For a user's own data, the names of each split's files.
         trained_on: For a user's own data, the content hashes of the `train` and `val` files.
+        files_digest: For a user's own data, a hash of all the files. Unlike `fingerprint`, it does
+            not depend on how the processor rounds.
     """
 
     train: Split
@@ -196,6 +198,7 @@ class Splits:
     test: Split
     files: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict, repr=False)
     trained_on: Sequence[str] = dataclasses.field(default=(), repr=False)
+    files_digest: str = dataclasses.field(default="", repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:

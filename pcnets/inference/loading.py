@@ -13,6 +13,7 @@ from pcnets._base import storage
 from pcnets._base.errors import UsageError, in_file, suggestion
 from pcnets._base.settings import is_reference
 from pcnets.config import CONFIG_FILE, Experiment, code, load_experiment, shipped_models
+from pcnets.data.objects import part_names
 from pcnets.data.sources.catalog import OWN_FOLDERS
 from pcnets.inference import model_file
 from pcnets.inference.predictor import Predictor
@@ -80,9 +81,12 @@ def open_model(source: str | os.PathLike[str]) -> Predictor:
         with in_file(path):
             place = _model_code(file.name, header.code, code.file_of(copies.get("model.name")))
         changes["model.name"] = code.moved(experiment.model.name, place)
+    classes = header.classes
+    if experiment.task.kind.labelled_with == "parts":  # Format 1 has numbers for their names.
+        classes = tuple(map(part_names.named, classes))
     return Predictor(
         experiment.changed(changes),
-        header.classes,
+        classes,
         variables,
         header.trained_on,
         path=path.absolute(),

@@ -12,31 +12,32 @@ from jaxtyping import Array, Float
 
 from pcnets._base.fingerprint import ComparedByContent
 from pcnets.data import Batch
+from pcnets.data.objects.axes import dominant_axes
 from pcnets.data.strays import without_strays
 from pcnets.data.transforms import cube_rotations, normalize, rotate, rotations_about
-from pcnets.tasks.pose import ANCHORS, HEADINGS, PoseOutputs, of_anchor
+from pcnets.tasks.pose import PoseOutputs, of_anchor
 
 type Rotations = Float[Array, "b 3 3"]
 
-_VIEWS = 0, 9, 18, 7, 12  # Of `cube_rotations`. The network errs differently in each.
+# Each view's frame, of which 0 is the file's and 1 the shape's own, and its `cube_rotations`.
+# The network errs differently in each.
+_VIEWS = (0, 0), (1, 9), (1, 18), (1, 7)
+_ALIKE, _ON_AXIS = np.cos(np.radians([25, 12]))
 _SHARP_TILT = 0.25  # In radians. A view that is further off the axes counts for less.
-_NEAR = np.cos(np.radians(12))
-# The log odds that a file has the expected up axis, the other usual one, and the expected heading.
-_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 3.0, 2.0, 1.5
+# The odds, over any other, that a file has the expected up axis, another usual one, or heading.
+_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 20.0, 7.0, 3.0
 
 
-class _Belief(NamedTuple):
-    """A shape's three axes, and weighted sums of the logs of which is which and of its class."""
+class _Votes(NamedTuple):
+    """The poses that the views suggest, each of which has a share of the vote."""
 
-    axes: Rotations
-    anchors: Float[Array, "b 24"]
-    classes: Float[Array, "b classes"]
-    weight: Float[Array, "b 1"]
+    poses: Float[Array, "b votes 3 3"]
+    shares: Float[Array, "b votes"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PoseSearch(ComparedByContent):
-    """Turns a frame toward each shape's axes view by view, and then decides which axis is which.
+    """Views each shape along the file's axes and its own, and lets the views vote for a pose.
 
     Attributes:
         model: A network that was trained for the task `pose`.
@@ -49,69 +50,71 @@ class PoseSearch(ComparedByContent):
     @functools.partial(jax.jit, static_argnums=0)
     def scores(self, variables: Any, batch: Batch, *_: None) -> tuple[Rotations, Array]:
         """Returns the rotation that each shape has been given, and its class probabilities."""
-        batch = normalize(without_strays(batch), "ball")
-        geometry = self.model.geometry(batch.points, mask=batch.mask)  # No rotation changes it.
-
-        def outputs(batch: Batch) -> Any:
-            return self.model.apply(variables, batch.points, geometry=geometry)
-
-        def look(belief: _Belief, view: tuple[Array, Array]) -> tuple[_Belief, None]:
-            turn, places = view
-            seen = PoseOutputs.of(outputs(rotate(batch, turn @ belief.axes.mT)))
-            seen = seen._replace(
-                anchors=seen.anchors[:, places], tilts=seen.tilts[:, places] @ turn
-            )
-            return self._updated(belief, seen), None
-
-        size, cube = len(batch.mask), cube_rotations()
-        classes = variables["params"]["head"]["logits"]["bias"].size - 4 * ANCHORS
-        sums = (jnp.zeros((size, width), jnp.float32) for width in (ANCHORS, classes, 1))
-        views = cube[list(_VIEWS)]
-        # Where each anchor is among the outputs for a view.
-        places = np.einsum("vij,ajk,bik->vab", views, cube, cube).argmax(axis=2)
         with jax.default_matmul_precision("highest"):
-            start = _Belief(jnp.tile(cube[0], (size, 1, 1)), *sums)
-            belief = jax.lax.scan(look, start, (views, places))[0]
-            return _decided(belief), jax.nn.softmax(belief.classes / belief.weight)
+            votes, classes = self.votes(variables, batch)
+            return _elected(votes, self.is_upright), classes
 
-    def _updated(self, belief: _Belief, seen: PoseOutputs) -> _Belief:
-        anchors = jax.nn.log_softmax(seen.anchors)
-        if self.is_upright:
-            anchors = jnp.where(jnp.arange(ANCHORS) < HEADINGS, anchors, -jnp.inf)
-        tilts = of_anchor(seen.tilts, (belief.anchors + anchors).argmax(axis=1))
-        tilts *= jnp.array([0, 0, 1]) if self.is_upright else 1
-        weight = 1 / (1 + jnp.square(tilts / _SHARP_TILT).sum(axis=1, keepdims=True))
-        return _Belief(
-            belief.axes @ rotations_about(tilts),
-            belief.anchors + weight * anchors,
-            belief.classes + weight * jax.nn.log_softmax(seen.classes),
-            belief.weight + weight,
-        )
+    def votes(self, variables: Any, batch: Batch) -> tuple[_Votes, Float[Array, "b classes"]]:
+        """Returns every view's votes, and the class probabilities."""
+        batch, cube = normalize(without_strays(batch), "ball"), jnp.asarray(cube_rotations())
+        geometry = self.model.geometry(batch.points, mask=batch.mask)  # No rotation changes it.
+        own = dominant_axes(batch, is_upright=self.is_upright)
+
+        def look(own: Rotations, view: Array) -> tuple[Rotations, tuple[Array, ...]]:
+            axes = jnp.where(view[0], own, cube[0]) @ cube[view[1]]
+            outputs: Any = self.model.apply(
+                variables, rotate(batch, axes.mT).points, geometry=geometry
+            )
+            seen = PoseOutputs.of(outputs)
+            poses = axes[:, None] @ rotations_about(seen.tilts) @ cube
+            shares = jax.nn.softmax(seen.anchors)
+            tilts = of_anchor(seen.tilts, shares.argmax(axis=1))
+            weights = 1 / (1 + jnp.square(tilts / _SHARP_TILT).sum(axis=1, keepdims=True))
+            # The next view is along the axes as this one has corrected them.
+            corrected = axes @ rotations_about(tilts) @ cube[view[1]].T
+            classes = weights * jax.nn.softmax(seen.classes)
+            return jnp.where(view[0], corrected, own), (poses, weights * shares, classes)
+
+        poses, shares, classes = jax.lax.scan(look, own, jnp.array(_VIEWS))[1]
+        classes = classes.sum(axis=0)
+        votes = _Votes(jnp.hstack(list(poses)), jnp.hstack(list(shares)))
+        return votes, classes / classes.sum(axis=1, keepdims=True)
 
 
-def _decided(belief: _Belief) -> Rotations:
+def _elected(votes: _Votes, is_upright: bool) -> Rotations:
     """Chooses the up axis and then the heading, and favours the pose as it was given."""
-    cube = jnp.asarray(cube_rotations())
-    poses = belief.axes[:, None] @ cube
-    ups = poses[:, ::HEADINGS, :, 2]
-    odds = (belief.anchors / belief.weight).reshape(len(poses), -1, HEADINGS)
-    by_up = jax.nn.logsumexp(odds, axis=2)
-    by_up += _GIVEN_UP * (ups[..., 2] > _NEAR) + _OTHER_UP * (jnp.abs(ups[..., 1]) > _NEAR)
-    up = by_up.argmax(axis=1)
+    ups, fronts = votes.poses[..., 2], votes.poses[..., 0]
+    if is_upright:
+        up = jnp.tile(jnp.array([0, 0, 1], jnp.float32), (len(ups), 1))
+    else:
+        odds = jnp.where(ups[..., 2] > _ON_AXIS, _GIVEN_UP, 1)
+        odds = jnp.where(jnp.abs(ups[..., 1]) > _ON_AXIS, _OTHER_UP, odds)
+        up = _on_axis(_mode(ups, votes.shares * odds))
 
-    poses = of_anchor(poses.reshape(*odds.shape, 3, 3), up)
-    by_heading = of_anchor(odds, up) + _GIVEN_HEADING * (poses[..., 0, 0] > _NEAR)
-    return _snapped(of_anchor(poses, by_heading.argmax(axis=1)))
+    agreement = (ups * up[:, None]).sum(axis=2)
+    shares = votes.shares * jnp.exp(10 * (agreement - 1))
+    odds = jnp.where(fronts[..., 0] > _ON_AXIS, _GIVEN_HEADING, 1)
+    front = _on_axis(_mode(_level(fronts, up[:, None]), shares * odds))
+    front = _level(front, up)
+    return jnp.stack([front, jnp.cross(up, front), up], axis=2)
 
 
-def _snapped(poses: Rotations) -> Rotations:
-    """Moves the up axis, and then the heading, onto an axis of the file if that is near."""
-    for column in (2, 0):
-        axis = poses[:, :, column]
-        nearest = jnp.where(jnp.abs(axis) > _NEAR, jnp.sign(axis), 0)
-        if column == 0:  # Only a turn about the up axis is left.
-            nearest *= jnp.abs(poses[:, :, 2]).max(axis=1, keepdims=True) > 0.9999
-        sines = jnp.cross(axis, nearest)
-        angles = jnp.arcsin(jnp.linalg.norm(sines, axis=1, keepdims=True))
-        poses = rotations_about(sines / jnp.sinc(angles / np.pi)) @ poses
-    return poses
+def _mode(directions: Float[Array, "b votes 3"], shares: Array) -> Float[Array, "b 3"]:
+    """Returns the mean direction of the cluster that has the most of the vote."""
+    support = (directions @ directions.mT > _ALIKE) * shares[:, None]
+    best = of_anchor(support, support.sum(axis=2).argmax(axis=1))
+    return _unit((best[..., None] * directions).sum(axis=1))
+
+
+def _on_axis(directions: Float[Array, "b 3"]) -> Float[Array, "b 3"]:
+    """Moves each direction onto an axis of the file if that is near."""
+    nearest = jnp.where(jnp.abs(directions) > _ON_AXIS, jnp.sign(directions), 0)
+    return jnp.where(nearest.any(axis=1, keepdims=True), nearest, directions)
+
+
+def _level(directions: Array, up: Array) -> Array:
+    return _unit(directions - (directions * up).sum(axis=-1, keepdims=True) * up)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)

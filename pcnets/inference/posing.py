@@ -70,7 +70,9 @@ class Posing:
         found = self.forward.item_scores(self.empty.with_inputs(inputs))
         rotations, probabilities = map(np.array, zip(*found, strict=True))
         if self.turns:
-            split = copy.replace(split, items=list(map(Shape.turned, split.items, rotations)))
+            split = copy.replace(
+                split, items=list(map(Shape.turned, split.items, rotations, strict=True))
+            )
         if self.names:
             columns = list(map(self.empty.classes.index, split.categories))
             split = copy.replace(split, labels=probabilities[:, columns].argmax(1).astype("i4"))

@@ -64,7 +64,7 @@ class Task[Kind: Split](abc.ABC):
         return self
 
     def calibrated_on(self, scores: Iterable[Any], split: Kind) -> Self:
-        """Returns the task with the settings that make its confidence true on a validation split."""
+        """Returns the task with its confidence fitted to a validation split."""
         return self
 
     def calibrated(self, scores: Any) -> Any:

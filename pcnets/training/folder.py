@@ -29,11 +29,16 @@ _Metrics: Any = Annotated[dict[str, int | float], pydantic.Field(min_length=1)]
 
 @dataclasses.dataclass(frozen=True)
 class _Identity:
-    """`run.json`: hashes of the data, and of the user's code, which format 1 did not record."""
+    """`run.json`: hashes of the data, and from format 2 on, of the user's code and files."""
 
     format_version: int
     data: str = ""
     code: dict[str, str] | None = None
+    files: str | None = None
+
+    def has(self, splits: Splits) -> bool:
+        """Returns whether the run's data gave the same items, or was the same files."""
+        return self.data == splits.fingerprint() or self.files == splits.files_digest
 
 
 class RunFolder:
@@ -52,7 +57,7 @@ class RunFolder:
         self.report, self._split = path / "report.html", path / "split.json"
         self._events = path / "tensorboard"
 
-    def check(self, experiment: Experiment, data_fingerprint: str | None = None) -> None:
+    def check(self, experiment: Experiment, splits: Splits | None = None) -> None:
         """Raises if the folder holds saved work of another run, or files that are no run's."""
         identity = storage.read_json(self._identity, _Identity)
         for setting in experiment.code_files():
@@ -72,7 +77,7 @@ class RunFolder:
         if not self.has_saved():
             return
         old, new = _comparable(self.experiment()), _comparable(experiment)
-        if data_fingerprint is None:  # What the data decides is not known yet.
+        if splits is None:  # What the data decides is not known yet.
             old = {path: value for path, value in old.items() if path in new}
         differences = [
             f"{path}: {old.get(path)} there, {new.get(path)} now"
@@ -85,7 +90,7 @@ class RunFolder:
                 for path in sorted(identity.code.keys() | self._code_hashes.keys())
                 if _is_edited(identity.code.get(path), self._code_hashes.get(path))
             ]
-        if data_fingerprint not in (None, identity.data):
+        if splits and not identity.has(splits):
             differences.append(
                 f"the data is not what {old.get('data.dir', 'its source')} held then"
             )
@@ -99,17 +104,21 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self, experiment: Experiment, splits: Splits) -> Iterator[None]:
         """Makes the folder this run's, and keeps other processes out meanwhile."""
-        data_fingerprint = splits.fingerprint()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise UsageError(f"another process is training in {self.path}; see --workdir") from None
         with lock:
-            self.check(experiment, data_fingerprint)
+            self.check(experiment, splits)
             storage.remove_partial_files(self.path)
             if self.results() is None:
-                identity = _Identity(FORMAT_VERSION, data_fingerprint, self._code_hashes)
+                identity = _Identity(
+                    FORMAT_VERSION,
+                    splits.fingerprint(),
+                    self._code_hashes,
+                    splits.files_digest or None,
+                )
                 storage.write_json(self._identity, dataclasses.asdict(identity))
                 storage.write_whole(self._config, self._with_copies(experiment).to_toml().encode())
                 if splits.files:

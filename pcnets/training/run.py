@@ -94,7 +94,9 @@ def train(
     hosts.on_writer(lambda: folder.check(loaded))
     splits = load_data(loaded, data=data)
     loaded = completed(loaded, splits.train)
-    key = storage.digest(loaded.without_paths().settings(), hashes, splits.fingerprint())
+    key = storage.digest(
+        loaded.without_paths().settings(), hashes, splits.files_digest or splits.fingerprint()
+    )
     hosts.check_same(key, "settings and data")
 
     with contextlib.ExitStack() as claim:

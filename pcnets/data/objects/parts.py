@@ -14,6 +14,7 @@ from pcnets._base import limits
 from pcnets._base.errors import UsageError, listed, suggestion
 from pcnets.data import cache
 from pcnets.data.batches import UNLABELLED, Batch, Seed
+from pcnets.data.objects import part_names
 from pcnets.data.objects.objects import Objects, cached_fields
 from pcnets.data.objects.shapes import class_indices
 from pcnets.data.settings import ObjectSettings
@@ -21,7 +22,7 @@ from pcnets.data.split import Piece, Split
 
 
 class Parts:
-    """A model's outputs, which are named `<category>/<id>` and sorted by both.
+    """A model's outputs, which are named `<category>/<part>` and sorted by category and id.
 
     Attributes:
         categories: The categories of object, in order.
@@ -30,7 +31,9 @@ class Parts:
     """
 
     def __init__(self, classes: Sequence[str]) -> None:
-        owners, ids = ([name.rpartition("/")[side] for name in classes] for side in (0, 2))
+        owners, ids = (
+            zip(*map(part_names.category_and_id, classes), strict=True) if classes else ((), ())
+        )
         self.categories: tuple[str, ...] = tuple(dict.fromkeys(owners))
         self.ids = np.array(ids).astype(np.int64)
         self.allowed = np.array(self.categories)[:, None] == np.array(owners)
@@ -53,7 +56,7 @@ class PartShapes(Objects):
     def from_cache(cls, cached: cache.Cached, settings: ObjectSettings) -> Self:
         fields, categories = cached_fields(cached), [each.labels[0] for each in cached.entries]
         classes = _sorted_parts(
-            f"{category}/{part}"
+            part_names.named(f"{category}/{part}")
             for category, shape in zip(categories, fields["items"], strict=True)
             for part in np.unique(shape.labels).tolist()
         )
@@ -134,11 +137,7 @@ class PartShapes(Objects):
 
 
 def _sorted_parts(names: Iterable[str]) -> tuple[str, ...]:
-    def category_and_id(name: str) -> tuple[str, int]:
-        category, _, part = name.rpartition("/")
-        return category, int(part)
-
-    return tuple(sorted(set(names), key=category_and_id))
+    return tuple(sorted(set(names), key=part_names.category_and_id))
 
 
 def _interpolated(

@@ -67,14 +67,7 @@ class DatasetReader(contextlib.ExitStack):
         """Returns a value that changes with the split's files, and with how they are read."""
         location, settings = self._location, self._settings
         if self.is_own_data:
-            source = self.source
-            items = source.files.get(split, [])
-            labels = [
-                list(map(source.class_of, items)) if source.class_of else [],
-                [item.labels_key for item in items if isinstance(item, InMemory)],
-                content_keys(source.other_files),
-            ]
-            files = settings.dir, list(map(source.name, items)), labels, content_keys(items)
+            files = settings.dir, *self.contents(split)
         elif isinstance(location, Download):
             files = list(location.checksums.values())
         elif isinstance(location, Path) and location.is_file():
@@ -90,6 +83,17 @@ class DatasetReader(contextlib.ExitStack):
             settings.follows_conventions,
             settings.columns,
         )
+
+    def contents(self, split: str) -> tuple[object, ...]:
+        """Returns the names, the labels and the content hashes of a split of a user's own data."""
+        source = self.source
+        items = source.files.get(split, [])
+        labels = [
+            list(map(source.class_of, items)) if source.class_of else [],
+            [item.labels_key for item in items if isinstance(item, InMemory)],
+            content_keys(source.other_files),
+        ]
+        return list(map(source.name, items)), labels, content_keys(items)
 
     def read[Result](
         self, split: str, convert: Callable[[Example], Result], problems: list[str]

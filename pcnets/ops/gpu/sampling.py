@@ -25,9 +25,9 @@ def sample_farthest(
     start: Int[Array, " b"],
     *,
     num_samples: int,
-    interpret: bool = False,
+    interpret: Any = None,
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
-    """The GPU form of `ops.sampling._sample_farthest`. With `interpret` it runs on any device."""
+    """The GPU form of `ops.sampling._sample_farthest`. `interpret` is passed on to Pallas."""
     from jax.experimental.pallas import mosaic_gpu  # It takes a moment, and a CPU never needs it.
 
     _, count, axes = points.shape
@@ -69,7 +69,7 @@ def sample_farthest(
             ),
             grid=(len(start),),
             grid_names=("cloud",),
-            interpret=interpret or None,
+            interpret=interpret,
         )(coordinates, priorities, start)
 
     inputs = [pad_to(points.mT, 2, length), pad_to(priorities, 1, length, TAKEN), start]
