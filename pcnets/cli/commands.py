@@ -121,6 +121,21 @@ def _study(given: flags.FlagValues, _: Sequence[str]) -> None:
     print(*studies.run(given.name, **options, settings=settings, model=model), sep="\n\n")
 
 
+def _check(given: flags.FlagValues, _: Sequence[str]) -> int:
+    """Checks the operators and some networks on this device against the CPU, and times them."""
+    process.set_up()
+    import jax
+
+    from pcnets.studies import device
+
+    print(f"{jax.devices()[0].device_kind}, jax {jax.__version__}: difference and time, 8 clouds")
+    failures = 0
+    for check in device.checks():
+        print(check, flush=True)
+        failures += not check.passed
+    return failures
+
+
 def _list(given: flags.FlagValues, _: Sequence[str]) -> None:
     """Shows the experiments, and the test scores of those that come with weights."""
     from pcnets import config
@@ -160,6 +175,7 @@ COMMANDS = {
     "export": Command(_export, "model! trust_code out! batch_size overwrite"),
     "pack": Command(_pack, "model! trust_code out! data_dir overwrite json"),
     "study": Command(_study, "name! model trust_code data_dir workdir epochs set"),
+    "check": Command(_check, ""),
     "list": Command(_list, ""),
 }
 
