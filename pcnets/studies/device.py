@@ -14,7 +14,7 @@ from pcnets.data import Batch
 _CLOUDS, _POINTS, _REPEATS = 8, 1024, 5
 _MODELS = "modelnet40_lite", "modelnet40_ssg", "modelnet40_kdnet", "shapenet_part_lite"
 _TRAINED = "modelnet40_lite", "modelnet40_kdnet"
-# Of the length of the CPU's result. Rounding can hand a maximum, and its gradient, to another point.
+# Of the length of the CPU's result. Rounding can give a maximum's gradient to another point.
 _EXACT, _ROUNDED, _GRADIENT = 0.0, 1e-3, 2e-2
 
 
