@@ -1,13 +1,15 @@
 """Kernels for a Dense layer, which multiply the rows that share a matrix in blocks.
 
 A row's input is `maximum([left, right] * gain + shift, floor)`, with those three in `affine`.
-Inputs and outputs have any width. All else is padded to whole vectors.
+Inputs and outputs have any width. All else is padded to whole vectors. `space` and `panel` are the
+scratch space of `operands`.
 """
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply, transpose
+from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
 from pcnets.ops.cpu.runtime.arrays import Matrix, clear
 from pcnets.ops.cpu.runtime.compiler import compiled
 from pcnets.ops.cpu.runtime.simd import (
@@ -41,6 +43,8 @@ def product(
     chosen: Rows,
     inputs: Matrix,
     outputs: Matrix,
+    space: Operand,
+    panel: Operand,
 ) -> None:
     """Writes each row's product to `products`, and their weighted sum and squares to `sums`."""
     clear(sums)
@@ -48,8 +52,10 @@ def product(
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
             count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
-            given, kernel = inputs[:count, :depth], kernels[axis, :, :]
-            multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR)
+            if not count:
+                continue
+            given, kernel = summed_across(inputs[:count, :depth], space), kernels[axis, :, :]
+            multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR, panel)
             for slot in range(count):
                 for column in range(0, width, LANES):
                     store_within(products, chosen[slot], column, load(outputs, slot, column))
@@ -82,17 +88,21 @@ def product_backward(
     chosen: Rows,
     inputs: Matrix,
     d_outputs: Matrix,
-    panel: Float32[np.ndarray, "width+1 lanes"],
+    space: Operand,
+    panel: Operand,
+    transposed: Float32[np.ndarray, "width+1 lanes"],
 ) -> None:
     """Computes the gradient of `product`, and skips that of its inputs if `d_left` is empty."""
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
-    clear(panel)
+    clear(transposed)
     depth, width = left.shape[1] + right.shape[1], d_biases.shape[2]
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
             count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
+            if not count:
+                continue
             for slot in range(count):
                 row = chosen[slot]
                 for column in range(0, width, LANES):
@@ -107,14 +117,16 @@ def product_backward(
                     store(d_outputs, slot, column, gradient)
                     accumulate(d_biases[axis], 0, column, gradient)
             d_kernel, d_output = d_kernels[axis, :, :], d_outputs[:count, :width]
-            multiply(d_kernel, inputs[:count, :depth].T, d_output, d_kernel, NO_FLOOR)
+            given = summed_down(inputs[:count, :depth], space).T
+            multiply(d_kernel, given, d_output, d_kernel, NO_FLOOR, panel)
             if not len(d_left):
                 continue
 
+            given, zeros = summed_across(d_output, space), transposed[width:, :]
             for column in range(0, depth, LANES):
-                transpose(kernels[axis, column : column + LANES], panel)
+                transpose(kernels[axis, column : column + LANES], transposed)
                 d_inputs = inputs[:count, column : column + LANES]
-                multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
+                multiply(d_inputs, given, transposed[:width, :], zeros, NO_FLOOR, panel)
             _activation_backward(left, 0, affine, chosen, count, inputs, d_left, d_affine)
             _activation_backward(
                 right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine

@@ -6,60 +6,62 @@ over each block for the bias and the ReLU.
 
 import numpy as np
 
+from pcnets.ops.cpu.mlp.operands import Operand, summed_down
 from pcnets.ops.cpu.runtime.arrays import Matrix
-from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
+from pcnets.ops.cpu.runtime.pairs import dot_add, for_pairs
 from pcnets.ops.cpu.runtime.simd import (
     LANES,
+    Vector,
     load,
     multiply_add,
+    registers,
     splat,
     store,
     store_transposed,
     where,
 )
 
-TILE_ROWS = 6  # Six vectors of sums, a vector of `right` and a scalar fill AVX2's 16 registers.
+# Six vectors of sums, a vector of `right` and a scalar fill AVX2's 16 registers. AVX-512 has room
+# for eight, which hide the longer latency of its bfloat16 product.
+_TILE_ROWS = 8 if LANES == 32 else 6
 NO_FLOOR = -np.inf
 
 
-def row_length(columns: int) -> int:
-    """Returns a row stride one cache line over `columns`, to avoid cache conflicts between rows."""
-    return columns + 16
-
-
 @compiled
-def multiply(out: Matrix, left: Matrix, right: Matrix, start: Matrix, floor: float) -> None:
+def multiply(
+    out: Matrix, left: Operand, right: Matrix, start: Matrix, floor: float, panel: Operand
+) -> None:
     """`out = maximum(start + left @ right, floor)`, over the rows and columns that `out` has.
 
-    `left` may have any strides and sets the depth. The others need adjacent columns, in whole
-    vectors. `start` may be one row, or `out` itself.
+    `left` comes from `operands` and may have any strides. The others need adjacent columns, in
+    whole vectors. `start` may be one row, or `out` itself. `panel` is scratch space for `right`.
     """
     last, last_start, lowest = len(out) - 1, len(start) - 1, splat(floor)
+    sums = registers(_TILE_ROWS)
     for column in range(0, out.shape[1], LANES):
-        for r0 in range(0, len(out), TILE_ROWS):
+        factors = summed_down(right[:, column : column + LANES], panel)
+        for first in range(0, len(out), _TILE_ROWS):
             # Past the end a tile repeats the last row, and so stores the same values again.
-            r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
-            r4, r5 = min(r0 + 4, last), min(r0 + 5, last)
-            s0 = load(start, min(r0, last_start), column)
-            s1 = load(start, min(r1, last_start), column)
-            s2 = load(start, min(r2, last_start), column)
-            s3 = load(start, min(r3, last_start), column)
-            s4 = load(start, min(r4, last_start), column)
-            s5 = load(start, min(r5, last_start), column)
+            for row in range(_TILE_ROWS):
+                store(sums, row, 0, load(start, min(first + row, last_start), column))
             for inner in range(left.shape[1]):
-                factor = load(right, inner, column)
-                s0 = multiply_add(splat(left[r0, inner]), factor, s0)
-                s1 = multiply_add(splat(left[r1, inner]), factor, s1)
-                s2 = multiply_add(splat(left[r2, inner]), factor, s2)
-                s3 = multiply_add(splat(left[r3, inner]), factor, s3)
-                s4 = multiply_add(splat(left[r4, inner]), factor, s4)
-                s5 = multiply_add(splat(left[r5, inner]), factor, s5)
-            store(out, r0, column, where(s0 < lowest, lowest, s0))
-            store(out, r1, column, where(s1 < lowest, lowest, s1))
-            store(out, r2, column, where(s2 < lowest, lowest, s2))
-            store(out, r3, column, where(s3 < lowest, lowest, s3))
-            store(out, r4, column, where(s4 < lowest, lowest, s4))
-            store(out, r5, column, where(s5 < lowest, lowest, s5))
+                factor = load(factors, inner, 0)
+                for row in range(_TILE_ROWS):
+                    value = left[unsigned(min(first + row, last)), inner]
+                    store(sums, row, 0, _add_product(load(sums, row, 0), factor, value))
+            for row in range(_TILE_ROWS):
+                total = load(sums, row, 0)
+                store(out, min(first + row, last), column, where(total < lowest, lowest, total))
+
+
+def _add_float_product(total: Vector, factor: Vector, value: float) -> Vector:
+    return multiply_add(splat(value), factor, total)
+
+
+@for_pairs(_add_float_product)
+def _add_product(total: Vector, factor: Vector, value: float) -> Vector:
+    return dot_add(splat(value), factor, total)
 
 
 @compiled

@@ -6,6 +6,7 @@ last layer's norm and ReLU are monotonic, and wait until after the maximum. Swee
 differentiable one by one, and JAX differentiates the algebra between them.
 """
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from pcnets.ops.clouds import gather, pad_to
-from pcnets.ops.cpu.mlp import dense
+from pcnets.ops.cpu.mlp import dense, operands
 from pcnets.ops.cpu.mlp.first_moments import first_moments
 from pcnets.ops.cpu.mlp.sweep import Groups, Sums, sweep
 from pcnets.ops.cpu.runtime import bridge
@@ -48,9 +49,10 @@ def pool(
         statistics = Statistics.of_moments(*moments, about=pivot)
     inputs = per_point, per_center, jnp.stack(first.affine(statistics))
     used, folded = [statistics], []
+    run = functools.partial(sweep, *inputs, groups=groups, bfloat16=operands.in_bfloat16())
 
     for layer in later[:-1]:
-        sums = sweep(*inputs, folded, None, groups, True)[0] if layer.statistics is None else None
+        sums = run(folded, None, with_sums=True)[0] if layer.statistics is None else None
         used.append(_statistics(layer, sums, count))
         gain, shift = layer.affine(used[-1])
         folded.append((layer.kernel * gain, shift))
@@ -58,13 +60,13 @@ def pool(
     if later:
         last = later[-1]
         sign = jnp.where(last.scale < 0, -1.0, 1.0)  # A negative scale swaps maximum and minimum.
-        sums, maxima = sweep(*inputs, folded, last.kernel * sign, groups, last.statistics is None)
+        sums, maxima = run(folded, last.kernel * sign, with_sums=last.statistics is None)
         used.append(_statistics(last, sums, count))
         gain, shift = last.affine(used[-1])
         gain *= sign
     else:
         identity = jnp.eye(kernel.shape[1], dtype=kernel.dtype)
-        maxima, gain, shift = sweep(*inputs, [], identity, groups, False)[1], 1, 0
+        maxima, gain, shift = run([], identity, with_sums=False, bfloat16=False)[1], 1, 0
 
     filled = (weights > 0).any(axis=-1, keepdims=True)
     maxima = jnp.where(filled, bridge.join_rows(maxima, weights.shape[1]), 0)

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pcnets.ops.cpu.mlp import sweep_kernels
-from pcnets.ops.cpu.mlp.matmul import TILE_ROWS, row_length
+from pcnets.ops.cpu.mlp import operands, sweep_kernels
+from pcnets.ops.cpu.mlp.operands import row_length
 from pcnets.ops.cpu.runtime import bridge
 
-_BLOCK_ROWS = 32 * TILE_ROWS
+_BLOCK_ROWS = 192
 _MANY_VALUES = 1 << 16
 
 type PerPoint = Float[Array, "b 1 n c"]
@@ -42,6 +42,7 @@ def _sweep(
     last_kernel: Float[Array, "width channels"] | None,
     groups: Groups,
     with_sums: bool,
+    bfloat16: bool,
 ) -> tuple[Sums | None, Maxima]:
     """Takes `relu((per_point - per_center) * gain + shift)` for each slot through `hidden`.
 
@@ -49,7 +50,9 @@ def _sweep(
         The sums of the result, if asked for, and each group's maximum of its product with
         `last_kernel`, which has no channels if there is no such kernel.
     """
-    return _forward(per_point, per_center, affine, hidden, last_kernel, groups, with_sums)[0]
+    return _forward(
+        per_point, per_center, affine, hidden, last_kernel, groups, with_sums, bfloat16
+    )[0]
 
 
 def _forward(
@@ -60,6 +63,7 @@ def _forward(
     last_kernel: Array | None,
     groups: Groups,
     with_sums: bool,
+    bfloat16: bool,
 ) -> tuple[tuple[Sums | None, Maxima], Any]:
     widths = _widths(per_point, hidden)
     last = _or_empty(last_kernel, widths[-1])
@@ -76,6 +80,7 @@ def _forward(
             *_scratch(widths),
             ((_BLOCK_ROWS, widest), jnp.float32),
             ((1, widest), jnp.float32),
+            *operands.scratch(_BLOCK_ROWS, max(widths), bfloat16),
         ],
         batch_rank=2,
     )
@@ -85,7 +90,9 @@ def _forward(
     return (sums if with_sums else None, maxima), residuals
 
 
-def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]) -> Any:
+def _backward(
+    with_sums: bool, bfloat16: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]
+) -> Any:
     per_point, per_center, affine, hidden, last_kernel, groups, argmax = residuals
     d_sums, d_maxima = cotangents
     widths = _widths(per_point, hidden)
@@ -115,6 +122,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
             activations,
             activations,
             (biases.shape[1:], jnp.float32),
+            *operands.scratch(_BLOCK_ROWS, max(widths), bfloat16),
         ],
         batch_rank=2,
     )
@@ -129,7 +137,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     return bridge.sum_cloud_parts(d_per_point), d_per_center, d_affine, d_hidden, d_last, None
 
 
-sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6,))
+sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6, 7))
 sweep.defvjp(_forward, _backward)
 
 

@@ -3,13 +3,14 @@
 A row is a slot of a group with a weight above zero. It enters the MLP as
 `relu((per_point[point] - per_center[center]) * gain + shift)`, with the last two in `affine`. Every
 width is a whole number of vectors, and `kernels`, `biases` and `hidden` hold one layer each along
-their first axis, padded to one size.
+their first axis, padded to one size. `left` and `panel` are the scratch space of `operands`.
 """
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply
+from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
 from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
 from pcnets.ops.cpu.runtime.compiler import compiled
 from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, splat, store, where
@@ -40,6 +41,8 @@ def sweep(
     hidden: Stack,
     spare: Matrix,
     zeros: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """Runs the hidden layers, and sums up their output `h` in either or both of two ways.
 
@@ -57,15 +60,15 @@ def sweep(
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
         rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(
-            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
-        )
+        _first_layer(per_point, per_center, indices, affine, block, rows, hidden[0])
+        _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output = hidden[len(kernels)]
         if len(gram):
-            _add_moments(output, weights, block, rows, total, gram, spare)
+            _add_moments(output, weights, block, rows, total, gram, spare, left, panel)
         if pooled.size:
             product = spare[:rows, : pooled.shape[1]]
-            multiply(product, output[:rows, :width], last_kernel[:, :], zeros[:, :], NO_FLOOR)
+            given = summed_across(output[:rows, :width], left)
+            multiply(product, given, last_kernel[:, :], zeros[:, :], NO_FLOOR, panel)
             _keep_maxima(spare, block, rows, rows_before, pooled, argmax)
         rows_before += rows
 
@@ -96,6 +99,8 @@ def sweep_backward(
     hidden: Stack,
     d_hidden: Stack,
     zeros: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """The gradient of `sweep`, given `d_gram` plus its transpose. Hidden layers are run again."""
     clear(d_per_point)
@@ -108,13 +113,11 @@ def sweep_backward(
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
         rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(
-            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
-        )
+        _first_layer(per_point, per_center, indices, affine, block, rows, hidden[0])
+        _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output, d_output = hidden[len(kernels)], d_hidden[len(kernels)]
-        multiply(
-            d_output[:rows, :width], output[:rows, :width], d_gram[:, :], d_total[:, :], NO_FLOOR
-        )
+        given = summed_across(output[:rows, :width], left)
+        multiply(d_output[:rows, :width], given, d_gram[:, :], d_total[:, :], NO_FLOOR, panel)
         _apply_weights(d_output, weights, block, rows, width)
         _max_pool_backward(
             output, transposed_last, argmax, d_pooled, block, rows, rows_before,
@@ -127,9 +130,10 @@ def sweep_backward(
                 d_hidden[layer + 1, :rows, :after],
                 d_kernels[layer, :before, :after],
             )
-            multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
-            d_before = d_hidden[layer, :rows, :before]
-            multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
+            given = summed_down(hidden[layer, :rows, :before], left).T
+            multiply(d_kernel, given, d_after, d_kernel, NO_FLOOR, panel)
+            d_before, kernel = d_hidden[layer, :rows, :before], transposed_kernels[layer, :after, :]
+            multiply(d_before, summed_across(d_after, left), kernel, zeros[:, :], NO_FLOOR, panel)
         _first_layer_backward(
             per_point,
             per_center,
@@ -160,30 +164,39 @@ def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
 
 
 @compiled
-def _run_layers(
+def _first_layer(
     per_point: Matrix,
     per_center: Matrix,
     indices: Indices,
     affine: Matrix,
-    widths: Widths,
-    kernels: Stack,
-    biases: Stack,
     block: Block,
     rows: int,
-    hidden: Stack,
+    first: Matrix,
 ) -> None:
-    first, zero = hidden[0], splat(0.0)
+    zero = splat(0.0)
     for row in range(rows):
         center = block[CENTER, row]
         point = indices[center, block[SLOT, row]]
-        for column in range(0, widths[0], LANES):
+        for column in range(0, per_point.shape[1], LANES):
             value = load(per_point, point, column) - load(per_center, center, column)
             value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
             store(first, row, column, where(value < zero, zero, value))
+
+
+@compiled
+def _hidden_layers(
+    widths: Widths,
+    kernels: Stack,
+    biases: Stack,
+    rows: int,
+    hidden: Stack,
+    left: Operand,
+    panel: Operand,
+) -> None:
     for layer in range(len(kernels)):
-        before = hidden[layer, :rows, : widths[layer]]
+        before = summed_across(hidden[layer, :rows, : widths[layer]], left)
         after = hidden[layer + 1, :rows, : widths[layer + 1]]
-        multiply(after, before, kernels[layer, :, :], biases[layer, :, :], 0.0)
+        multiply(after, before, kernels[layer, : widths[layer], :], biases[layer, :, :], 0.0, panel)
 
 
 @compiled
@@ -195,8 +208,11 @@ def _add_moments(
     total: Matrix,
     gram: Matrix,
     weighted: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """Adds a block's weighted rows to `total`, and their outer products to `gram`."""
+    given = summed_down(output[:rows, : len(gram)], left).T
     for column in range(0, len(gram), LANES):
         running = splat(0.0)
         for row in range(rows):
@@ -206,8 +222,8 @@ def _add_moments(
             running = running + value
         accumulate(total, 0, column, running)
         end = column + LANES
-        panel = gram[:end, column:end]
-        multiply(panel, output[:rows, :end].T, weighted[:, :], panel, NO_FLOOR)
+        upper = gram[:end, column:end]
+        multiply(upper, given, weighted[:rows, :], upper, NO_FLOOR, panel)
 
 
 @compiled

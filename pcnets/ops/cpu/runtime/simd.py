@@ -16,9 +16,10 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pcnets.ops.cpu.runtime.compiler import Definition, Type, instruction
 
-_FEATURES = getattr(numba.config, "CPU_FEATURES", None) or codegen.get_host_cpu_features()
+_CHOSEN = getattr(numba.config, "CPU_FEATURES", None)  # Empty for a generic processor.
+FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Two registers with AVX-512 or AVX2 and four with NEON, which is what `matmul.multiply` needs.
-LANES = 32 if "+avx512f" in _FEATURES else 16
+LANES = 32 if "+avx512f" in FEATURES else 16
 
 type Vector = Any
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -48,7 +49,7 @@ def load(_: Any, array: Type, row: Type, column: Type) -> Definition:
     """`array[row, column : column + LANES]`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4)
+        return builder.load(address_of(context, builder, signature, values), align=4)
 
     return _VECTOR(array, types.intp, types.intp), emit
 
@@ -58,7 +59,7 @@ def store(_: Any, array: Type, row: Type, column: Type, vector: Type) -> Definit
     """`array[row, column : column + LANES] = vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        builder.store(values[3], address_of(context, builder, signature, values), align=4)
 
     return types.none(array, types.intp, types.intp, vector), emit
 
@@ -68,7 +69,7 @@ def accumulate(_: Any, array: Type, row: Type, column: Type, vector: Type) -> De
     """`array[row, column : column + LANES] += vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values)
+        address = address_of(context, builder, signature, values)
         builder.store(builder.fadd(builder.load(address, align=4), values[3]), address, align=4)
 
     return types.none(array, types.intp, types.intp, vector), emit
@@ -80,7 +81,7 @@ def load_within(_: Any, array: Type, row: Type, column: Type) -> Definition:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, result = (
-            _address(context, builder, signature, values),
+            address_of(context, builder, signature, values),
             cgutils.alloca_once(builder, _LLVM_VECTOR),
         )
         is_whole, lanes = _lanes_within(context, builder, signature, values)
@@ -105,7 +106,7 @@ def store_within(_: Any, array: Type, row: Type, column: Type, vector: Type) -> 
     """`store`, without any lanes beyond the end of the row."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values)
+        address = address_of(context, builder, signature, values)
         is_whole, lanes = _lanes_within(context, builder, signature, values)
         with builder.if_else(is_whole, likely=True) as (whole, part):
             with whole:
@@ -126,7 +127,7 @@ def store_transposed(_: Any, out: Type, row: Type, array: Type, column: Type) ->
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def address(position: int, row: Any, column: Any) -> Any:
             own = types.none(signature.args[position])
-            return _address(context, builder, own, [values[position], row, column])
+            return address_of(context, builder, own, [values[position], row, column])
 
         index, half = values[1].type, LANES // 2
         rows = [builder.load(address(2, index(i), values[3]), align=4) for i in range(LANES)]
@@ -140,6 +141,32 @@ def store_transposed(_: Any, out: Type, row: Type, array: Type, column: Type) ->
             builder.store(vector, address(0, builder.add(values[1], index(i)), index(0)), align=4)
 
     return types.none(out, types.intp, array, types.intp), emit
+
+
+@instruction
+def registers(_: Any, count: Type) -> Definition | None:
+    """A matrix of `count` vectors, which stays in registers if only short loops index it."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    matrix = types.Array(types.float32, 2, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        space = cgutils.alloca_once(builder, ir.ArrayType(_LLVM_VECTOR, count.literal_value))
+        array, word = (
+            context.make_array(matrix)(context, builder),
+            context.get_value_type(types.intp),
+        )
+        context.populate_array(
+            array,
+            data=builder.bitcast(space, array.data.type),
+            shape=[word(count.literal_value), word(LANES)],
+            strides=[word(4 * LANES), word(4)],
+            itemsize=4,
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    return matrix(count), emit
 
 
 @instruction
@@ -200,7 +227,8 @@ def count_lanes(_: Any, lanes: Type) -> Definition:
     return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Points to the vector at an instruction's first three arguments: array, row and column."""
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, array_type, array, values[1:3])
