@@ -85,29 +85,39 @@ def _networks(given: Any) -> Iterator[Case]:
         ("SSG", "modelnet40_ssg", 16, 1024),
         ("MSG", "modelnet40_msg", 16, 1024),
         ("Kd-Net", "modelnet40_kdnet", 128, 1024),
+        ("Lite", "modelnet40_lite", 64, 1024),
         ("MRG", "modelnet40_mrg", 8, 1024),
         ("Part SSG", "shapenet_part_ssg", 8, 2048),
         ("Part MSG", "shapenet_part_msg", 8, 2048),
         ("Part Kd-Net", "shapenet_part_kdnet", 8, 3072),
     ):
         for train in (False, True):
-            arguments = experiment, train
-            contenders = [Contender("pcnets", "ours.network", (False, True, *arguments))]
-            if name in ("SSG", "MSG", "Kd-Net"):
-                contenders += [
-                    Contender(
-                        "pcnets, default allocator", "ours.network", (False, False, *arguments)
-                    ),
-                    Contender(
-                        "PyTorch", "pytorch.network", arguments, ("torch", "fpsample", "scipy")
-                    ),
-                ]
-            else:
-                contenders.append(Contender("plain JAX", "ours.network", (True, True, *arguments)))
             title = f"{name} {'training' if train else 'inference'}"
-            yield _on_shapes(given, title, batch, contenders, points)
-            if name in ("SSG", "Kd-Net") and not train:
-                yield _on_shapes(given, title, 1, contenders[::2])
+            contenders = [
+                Contender("pcnets", "ours.network", (experiment, train)),
+                Contender("pcnets, bfloat16", "ours.network", (experiment, train, "bfloat16")),
+            ]
+            if name not in ("SSG", "MSG", "Kd-Net"):
+                plain = Contender("plain JAX", "ours.network", (experiment, train, "float32", True))
+                yield _on_shapes(given, title, batch, [*contenders, plain], points)
+                continue
+            arguments = experiment, train, "float32", False, False
+            default = Contender("pcnets, default allocator", "ours.network", arguments)
+            rivals = _rival_networks(experiment, train)
+            yield _on_shapes(given, title, batch, [*contenders, default, *rivals], points)
+            if name != "MSG" and not train:
+                yield _on_shapes(given, title, 1, [*contenders, *rivals])
+
+
+def _rival_networks(experiment: str, train: bool) -> list[Contender]:
+    needs = "torch", "fpsample", "scipy"
+    rivals = [
+        Contender("PyTorch", "pytorch.network", (experiment, train, False), needs),
+        Contender("PyTorch, autocast", "pytorch.network", (experiment, train, True), needs),
+    ]
+    needs += "onnxruntime", "onnxscript"
+    onnx = Contender("ONNX Runtime", "onnx_runtime.network", (experiment,), needs)
+    return rivals if train else [*rivals, onnx]
 
 
 def _commands(given: Any) -> Iterator[Case]:

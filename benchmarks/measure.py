@@ -23,7 +23,20 @@ _KEEP_PAGES = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
     "MALLOC_ARENA_MAX": "1",
 }
+# Holds each library to what a processor without AVX-512 has. ONNX Runtime has no such switch.
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_max_isa=AVX2".strip(),
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 _REPEATS, _LEAST_SECONDS, _MOST_SECONDS = 3, 1.0, 6.0
+
+
+class Unavailable(Exception):
+    """A contender cannot run here. The message says what it needs."""
 
 
 class Contender(NamedTuple):
@@ -34,8 +47,9 @@ class Contender(NamedTuple):
     arguments: tuple[Any, ...] = ()
     needs: tuple[str, ...] = ()
 
-    def is_installed(self) -> bool:
-        return all(importlib.util.find_spec(package) for package in self.needs)
+    @property
+    def is_rival(self) -> bool:
+        return bool(self.needs)
 
 
 class Measurement(NamedTuple):
@@ -52,7 +66,9 @@ class Measurement(NamedTuple):
 
 
 def measure(contender: Contender, given: Any, device: str) -> Measurement:
-    """Times a contender once, in a process of its own."""
+    """Times a contender once, in a process of its own. Raises `Unavailable` if it cannot run."""
+    if missing := [name for name in contender.needs if not importlib.util.find_spec(name)]:
+        raise Unavailable(f"needs {', '.join(missing)}")
     allocator = _KEEP_PAGES if "torch" in contender.needs else {}
     # Without cached bytecode, which pip gives its users, a command starts seconds later.
     with _environment(allocator | {"PYTHONDONTWRITEBYTECODE": ""}):

@@ -9,9 +9,10 @@ import jax
 import numpy as np
 
 import pcnets
-from benchmarks.measure import Work, centers_of
+from benchmarks.measure import Unavailable, Work, centers_of
 from pcnets import ops
 from pcnets._base import storage
+from pcnets.ops.cpu.runtime import pairs
 
 
 def sample(clouds: np.ndarray, _: str, plain: bool, count: int) -> Work:
@@ -33,15 +34,25 @@ def kdtree(clouds: np.ndarray, _: str, plain: bool) -> Work:
 
 
 def network(
-    clouds: np.ndarray, _: str, plain: bool, keep_memory: bool, name: str, train: bool
+    clouds: np.ndarray,
+    device: str,
+    name: str,
+    train: bool,
+    precision: str = "float32",
+    plain: bool = False,
+    keep_memory: bool = True,
 ) -> Work:
     """A forward pass, or the training loop's own step. Neither augments, as PyTorch's does not."""
     from pcnets import config, data
 
+    bfloat16 = precision == "bfloat16"
+    if bfloat16 and device == "cpu" and not pairs.HAS_INSTRUCTIONS:
+        raise Unavailable("needs a processor with AVX-512 BF16")
     if keep_memory:
         pcnets.keep_freed_memory()
     jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
-    experiment = dataclasses.replace(config.load_experiment(name), augment=data.Augmentation())
+    experiment = config.load_experiment(name, {"train.precision": precision})
+    experiment = dataclasses.replace(experiment, augment=data.Augmentation())
     outputs = range(data.DATASETS[experiment.data.name].num_classes or 0)
     batch = experiment.empty_split([f"thing/{n}" for n in outputs]).blank_batch(len(clouds))
     labels = np.resize(np.arange(40, dtype=np.int32), batch.labels.shape)
@@ -51,7 +62,8 @@ def network(
     )
     state, step = stepper(experiment, model, batch)
     if not train:
-        return _timed(plain, model.apply, state.variables, batch.points)
+        with ops.bfloat16(bfloat16):
+            return _timed(plain, model.apply, state.variables, batch.points)
 
     def work() -> None:
         nonlocal state

@@ -19,12 +19,19 @@ class KdNet(nn.Module):
         self.embed, self.classify = rows_mlp(3, _WIDTHS[0]), nn.Linear(_WIDTHS[-1], 40)
         self.merges = nn.ModuleList(itertools.starmap(_Merge, itertools.pairwise(_WIDTHS)))
 
-    def forward(self, clouds: torch.Tensor) -> torch.Tensor:
+    def geometry(self, clouds: torch.Tensor) -> list[torch.Tensor]:
+        """Returns all clouds' leaves, and then each level's split axes from the leaves up."""
         low = high = _in_leaf_order(clouds).flatten(0, 1)
-        nodes = self.embed(low)
-        for merge in self.merges:
+        found = [low]
+        for _ in self.merges:
             low, high = torch.minimum(low[::2], low[1::2]), torch.maximum(high[::2], high[1::2])
-            nodes = merge(nodes, torch.argmax(high - low, dim=1))
+            found.append(torch.argmax(high - low, dim=1))
+        return found
+
+    def forward(self, leaves: torch.Tensor, *axes: torch.Tensor) -> torch.Tensor:
+        nodes = self.embed(leaves)
+        for merge, own in zip(self.merges, axes, strict=True):
+            nodes = merge(nodes, own)
         return self.classify(nodes)
 
 

@@ -6,8 +6,6 @@ the CPU.
 
 # pyright: reportMissingImports=false
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import nn
@@ -22,14 +20,42 @@ _SCALES = {
 }
 
 
-def build(name: str) -> nn.Module:
+class PointNet2(nn.Module):
     """A classifier for 40 classes."""
-    stages, channels = [], 3
-    for count, scales in _SCALES[name].items():
-        stages.append(_Abstraction(count, scales, channels))
-        channels = 3 + sum(scale[-1] for scale in scales)
-    head = rows_mlp(1024, 512), nn.Dropout(), rows_mlp(512, 256), nn.Dropout(), nn.Linear(256, 40)
-    return nn.Sequential(*stages, _Pooled(channels, 256, 512, 1024), *head)
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.scales, self.levels, channels = _SCALES[name], nn.ModuleList(), 3
+        for scales in self.scales.values():
+            self.levels.append(nn.ModuleList(_Pooled(channels, *scale[2:]) for scale in scales))
+            channels = 3 + sum(scale[-1] for scale in scales)
+        self.whole = _Pooled(channels, 256, 512, 1024)
+        self.head = nn.Sequential(
+            rows_mlp(1024, 512), nn.Dropout(), rows_mlp(512, 256), nn.Dropout(), nn.Linear(256, 40)
+        )
+
+    def geometry(self, xyz: torch.Tensor) -> list[torch.Tensor]:
+        """Returns the points, and for each level its centers and then each scale's balls."""
+        found = [xyz]
+        for count, scales in self.scales.items():
+            centers = _rows(xyz, _farthest(xyz, count))
+            table, xyz = torch.cdist(centers, xyz), centers
+            found += [centers, *(_balls(table, radius, k) for radius, k, *_ in scales)]
+        return found
+
+    def forward(self, xyz: torch.Tensor, *geometry: torch.Tensor) -> torch.Tensor:
+        given, features = iter(geometry), None
+        for nets in self.levels.children():
+            centers, pooled = next(given), []
+            for net in nets.children():
+                members = next(given)
+                groups = _rows(xyz, members) - centers.unsqueeze(2)
+                if features is not None:
+                    groups = _joined(groups, _rows(features, members))
+                pooled.append(net(groups))
+            xyz, features = centers, torch.cat(pooled, 2)
+        assert features is not None
+        return self.head(self.whole(_joined(xyz, features)))
 
 
 def rows_mlp(channels: int, *widths: int) -> nn.Module:
@@ -48,31 +74,20 @@ class _Pooled(nn.Module):
         self.mlp = rows_mlp(*widths)
 
     def forward(self, groups: torch.Tensor) -> torch.Tensor:
-        return self.mlp(groups.flatten(0, -2)).unflatten(0, groups.shape[:-1]).max(-2)[0]
+        rows = self.mlp(groups.flatten(0, -2)).unflatten(0, groups.shape[:-1])
+        # `max` has the quicker gradient, and `amax` is quicker without one.
+        return rows.max(-2)[0] if self.training else rows.amax(-2)
 
 
-class _Abstraction(nn.Module):
-    """Takes and gives (batch, points, 3 + features)."""
+def _joined(xyz: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """Concatenates in the features' type, which spares autocast a copy in float32."""
+    return torch.cat((xyz.to(features.dtype), features), -1)
 
-    def __init__(self, count: int, scales: list[Any], channels: int) -> None:
-        super().__init__()
-        self.count, self.balls = count, [scale[:2] for scale in scales]
-        self.nets = nn.ModuleList(_Pooled(channels, *scale[2:]) for scale in scales)
 
-    def forward(self, cloud: torch.Tensor) -> torch.Tensor:
-        xyz, features = cloud[..., :3].detach().contiguous(), cloud[..., 3:].contiguous()
-        centers = _rows(xyz, _farthest(xyz, self.count))
-        table, outputs = torch.cdist(centers, xyz), [centers]
-        for (radius, k), net in zip(self.balls, self.nets, strict=True):
-            tally = torch.cumsum(table < radius, 2, dtype=torch.int32)
-            ranks = torch.arange(k, dtype=torch.int32, device=xyz.device)
-            members = torch.searchsorted(tally, ranks * (ranks < tally[:, :, -1:]), right=True)
-            offsets = _rows(xyz, members) - centers.unsqueeze(2)
-            has_features = features.shape[-1] > 0
-            outputs.append(
-                net(torch.cat((offsets, _rows(features, members)), 3) if has_features else offsets)
-            )
-        return torch.cat(outputs, 2)
+def _balls(distances: torch.Tensor, radius: float, k: int) -> torch.Tensor:
+    tally = torch.cumsum(distances < radius, 2, dtype=torch.int32)
+    ranks = torch.arange(k, dtype=torch.int32, device=distances.device)
+    return torch.searchsorted(tally, ranks * (ranks < tally[:, :, -1:]), right=True)
 
 
 def _rows(source: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
