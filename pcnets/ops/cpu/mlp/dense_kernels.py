@@ -14,10 +14,12 @@ from pcnets.ops.cpu.runtime.arrays import Matrix, clear
 from pcnets.ops.cpu.runtime.compiler import compiled
 from pcnets.ops.cpu.runtime.simd import (
     LANES,
+    Vector,
     accumulate,
     load,
     load_within,
     multiply_add,
+    prefetch,
     splat,
     store,
     store_within,
@@ -58,7 +60,7 @@ def product(
             multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR, panel)
             for slot in range(count):
                 for column in range(0, width, LANES):
-                    store_within(products, chosen[slot], column, load(outputs, slot, column))
+                    _write(products, chosen, slot, column, load(outputs, slot, column))
             for column in range(0, width, LANES):
                 total, squares = splat(0.0), splat(0.0)
                 for slot in range(count):
@@ -104,18 +106,18 @@ def product_backward(
             if not count:
                 continue
             for slot in range(count):
-                row = chosen[slot]
+                weight = splat(weights[chosen[slot]])
                 for column in range(0, width, LANES):
-                    slope, value = (
-                        splat(2.0) * load(d_sums, 1, column),
-                        load_within(products, row, column),
-                    )
+                    slope = splat(2.0) * load(d_sums, 1, column)
+                    value = _read(products, chosen, slot, column)
                     by_sums = multiply_add(slope, value, load(d_sums, 0, column))
-                    gradient = multiply_add(
-                        splat(weights[row]), by_sums, load_within(d_products, row, column)
-                    )
-                    store(d_outputs, slot, column, gradient)
-                    accumulate(d_biases[axis], 0, column, gradient)
+                    given_gradient = _read(d_products, chosen, slot, column)
+                    store(d_outputs, slot, column, multiply_add(weight, by_sums, given_gradient))
+            for column in range(0, width, LANES):
+                total = load(d_biases[axis], 0, column)
+                for slot in range(count):
+                    total = total + load(d_outputs, slot, column)
+                store(d_biases[axis], 0, column, total)
             d_kernel, d_output = d_kernels[axis, :, :], d_outputs[:count, :width]
             given = summed_down(inputs[:count, :depth], space).T
             multiply(d_kernel, given, d_output, d_kernel, NO_FLOOR, panel)
@@ -131,6 +133,23 @@ def product_backward(
             _activation_backward(
                 right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine
             )
+
+
+@compiled
+def _read(values: Matrix, chosen: Rows, slot: int, column: int) -> Vector:
+    """Loads from a chosen row, and asks for the same place in the next block.
+
+    Narrow layers wait for memory, and the processor cannot foresee the rows of one axis.
+    """
+    prefetch(values, chosen[slot] + len(chosen), column)
+    return load_within(values, chosen[slot], column)
+
+
+@compiled
+def _write(values: Matrix, chosen: Rows, slot: int, column: int, vector: Vector) -> None:
+    """Stores in a chosen row, and looks ahead as `_read` does."""
+    prefetch(values, chosen[slot] + len(chosen), column)
+    store_within(values, chosen[slot], column, vector)
 
 
 @compiled
@@ -152,7 +171,7 @@ def _gather(
     for values, offset in ((left, 0), (right, left.shape[1])):
         for slot in range(count):
             for column in range(0, values.shape[1], LANES):
-                value, place = load_within(values, chosen[slot], column), offset + column
+                value, place = _read(values, chosen, slot, column), offset + column
                 value = multiply_add(value, load(affine, 0, place), load(affine, 1, place))
                 lowest = load(affine, 2, place)
                 store(inputs, slot, place, where(value < lowest, lowest, value))
@@ -171,15 +190,18 @@ def _activation_backward(
     d_affine: Affine,
 ) -> None:
     """Backpropagates `d_inputs` through the pending norm and ReLU of one part of the input."""
-    for slot in range(count):
-        for column in range(0, values.shape[1], LANES):
-            value, place = load_within(values, chosen[slot], column), offset + column
-            gain, own = load(affine, 0, place), (1 << min(values.shape[1] - column, LANES)) - 1
-            passed = multiply_add(value, gain, load(affine, 1, place)) > load(affine, 2, place)
+    for column in range(0, values.shape[1], LANES):
+        place, own = offset + column, (1 << min(values.shape[1] - column, LANES)) - 1
+        gain, shift, floor = load(affine, 0, place), load(affine, 1, place), load(affine, 2, place)
+        d_gain, d_shift = load(d_affine, 0, place), load(d_affine, 1, place)
+        for slot in range(count):
+            value = load_within(values, chosen[slot], column)
+            passed = multiply_add(value, gain, shift) > floor
             gradient = where(passed & own, load(d_inputs, slot, place), splat(0.0))
-            store_within(d_values, chosen[slot], column, gradient * gain)
-            accumulate(d_affine, 0, place, gradient * value)
-            accumulate(d_affine, 1, place, gradient)
+            _write(d_values, chosen, slot, column, gradient * gain)
+            d_gain, d_shift = d_gain + gradient * value, d_shift + gradient
+        store(d_affine, 0, place, d_gain)
+        store(d_affine, 1, place, d_shift)
 
 
 @compiled

@@ -7,9 +7,10 @@ it is. So a kernel is written once, and all else that it holds is float32.
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Array, Float, Shaped
 
 from pcnets._base.progress import log
 from pcnets.ops import precision
@@ -41,6 +42,15 @@ def scratch(rows: int, width: int, bfloat16: bool) -> list[bridge.Output]:
     return [(left, pairs.PAIR), (panel, pairs.PAIR)]
 
 
+def prepared(kernels: Float[Array, "*layers inputs width"], bfloat16: bool) -> Array:
+    """Does `summed_down` in JAX, once, for a right operand that many blocks will read."""
+    if not bfloat16:
+        return kernels
+    *layers, inputs, width = kernels.shape
+    rounded = kernels.astype(jnp.bfloat16).reshape(*layers, inputs // 2, 2, width)
+    return jax.lax.bitcast_convert_type(rounded.mT, pairs.PAIR)
+
+
 @functools.cache
 def _warn_once() -> None:
     log.warning("This processor has no AVX-512 bfloat16 instructions, so layers run in float32.")
@@ -62,7 +72,10 @@ def summed_across(values: Matrix, space: Operand) -> Operand:
 
 @for_pairs(_unchanged)
 def summed_down(values: Matrix, space: Operand) -> Operand:
-    """Returns the operand for a product that sums over the rows. It reads whole vectors."""
+    """Returns the operand for a product that sums over the rows, unless `values` is one.
+
+    It reads whole vectors.
+    """
     rows, columns = values.shape
     for column in range(0, columns, LANES):
         for pair in range(rows // 2):

@@ -69,9 +69,11 @@ def _forward(
     last = _or_empty(last_kernel, widths[-1])
     summed, pooled = widths[-1] * with_sums, (per_center.shape[2], last.shape[1])
     widest = row_length(max(*widths, last.shape[1]))
+    sizes, kernels, biases = _packed(widths, hidden)
+    kernels, spaced_last = (operands.prepared(each, bfloat16) for each in (kernels, _spaced(last)))
     total, gram, maxima, argmax, *_ = bridge.run(
         sweep_kernels.sweep,
-        [per_point, per_center, *groups, *_shared(affine, *_packed(widths, hidden), _spaced(last))],
+        [per_point, per_center, *groups, *_shared(affine, sizes, kernels, biases, spaced_last)],
         [
             ((1, summed), jnp.float32),
             ((summed, row_length(summed)), jnp.float32),
@@ -103,6 +105,10 @@ def _backward(
     sizes, kernels, biases = _packed(widths, hidden)
     transposed = _stacked([kernel.T for kernel, _ in hidden], max(widths), max(widths))
     block, activations = _scratch(widths)
+    ready_kernels, transposed, d_gram = (
+        operands.prepared(each, bfloat16)
+        for each in (kernels, transposed, _spaced(d_gram + d_gram.T))
+    )
 
     d_per_point, d_per_center, d_affine, d_kernels, d_biases, d_last, *_ = bridge.run(
         sweep_kernels.sweep_backward,
@@ -110,9 +116,9 @@ def _backward(
             per_point,
             per_center,
             *groups,
-            *_shared(affine, sizes, kernels, biases, transposed, last.T),
+            *_shared(affine, sizes, ready_kernels, biases, transposed, last.T),
             argmax,
-            *_shared(d_total[None], _spaced(d_gram + d_gram.T)),
+            *_shared(d_total[None], d_gram),
             d_maxima,
         ],
         [
@@ -181,4 +187,4 @@ def _shared(*arrays: Array) -> list[Array]:
 
 def _scratch(widths: list[int]) -> list[bridge.Output]:
     activations = len(widths), _BLOCK_ROWS, row_length(max(widths))
-    return [((2, _BLOCK_ROWS), jnp.int32), (activations, jnp.float32)]
+    return [((3, _BLOCK_ROWS), jnp.int32), (activations, jnp.float32)]

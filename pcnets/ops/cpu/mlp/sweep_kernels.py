@@ -12,14 +12,16 @@ from jaxtyping import Float32, Int32
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply
 from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
 from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
-from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, splat, store, where
 
 type Widths = Int32[np.ndarray, " layers+1"]
 type Stack = Float32[np.ndarray, "layers rows columns"]
-type Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.
+type Block = Int32[
+    np.ndarray, "3 rows"
+]  # Each row's center, its slot in that group, and its point.
 
-CENTER, SLOT = 0, 1
+CENTER, SLOT, POINT = range(3)
 
 
 @compiled
@@ -59,8 +61,8 @@ def sweep(
             store(argmax, center, column, splat(-1))
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
-        rows, cursor = _next_block(weights, cursor, block)
-        _first_layer(per_point, per_center, indices, affine, block, rows, hidden[0])
+        rows, cursor = _next_block(indices, weights, cursor, block)
+        _first_layer(per_point, per_center, affine, block, rows, hidden[0])
         _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output = hidden[len(kernels)]
         if len(gram):
@@ -112,8 +114,8 @@ def sweep_backward(
     clear(zeros)
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
-        rows, cursor = _next_block(weights, cursor, block)
-        _first_layer(per_point, per_center, indices, affine, block, rows, hidden[0])
+        rows, cursor = _next_block(indices, weights, cursor, block)
+        _first_layer(per_point, per_center, affine, block, rows, hidden[0])
         _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output, d_output = hidden[len(kernels)], d_hidden[len(kernels)]
         given = summed_across(output[:rows, :width], left)
@@ -132,12 +134,11 @@ def sweep_backward(
             )
             given = summed_down(hidden[layer, :rows, :before], left).T
             multiply(d_kernel, given, d_after, d_kernel, NO_FLOOR, panel)
-            d_before, kernel = d_hidden[layer, :rows, :before], transposed_kernels[layer, :after, :]
+            d_before, kernel = d_hidden[layer, :rows, :before], transposed_kernels[layer, :, :]
             multiply(d_before, summed_across(d_after, left), kernel, zeros[:, :], NO_FLOOR, panel)
         _first_layer_backward(
             per_point,
             per_center,
-            indices,
             affine,
             block,
             rows,
@@ -150,13 +151,14 @@ def sweep_backward(
 
 
 @compiled
-def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
+def _next_block(indices: Indices, weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
     """Lists the next rows in `block`. Returns their number, and the slot to go on from."""
     k, rows = weights.shape[1], 0
     center, slot = cursor // k, cursor % k
     while center < len(weights) and rows < block.shape[1]:
-        block[CENTER, rows], block[SLOT, rows] = center, slot
-        rows += weights[center, slot] > 0
+        row, place = unsigned(rows), (unsigned(center), unsigned(slot))
+        block[CENTER, row], block[SLOT, row], block[POINT, row] = center, slot, indices[place]
+        rows += weights[place] > 0
         slot += 1
         if slot == k:
             center, slot = center + 1, 0
@@ -167,19 +169,18 @@ def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
 def _first_layer(
     per_point: Matrix,
     per_center: Matrix,
-    indices: Indices,
     affine: Matrix,
     block: Block,
     rows: int,
     first: Matrix,
 ) -> None:
     zero = splat(0.0)
-    for row in range(rows):
-        center = block[CENTER, row]
-        point = indices[center, block[SLOT, row]]
-        for column in range(0, per_point.shape[1], LANES):
+    for column in range(0, per_point.shape[1], LANES):
+        gain, shift = load(affine, 0, column), load(affine, 1, column)
+        for row in range(rows):
+            center, point = block[CENTER, row], block[POINT, row]
             value = load(per_point, point, column) - load(per_center, center, column)
-            value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
+            value = multiply_add(value, gain, shift)
             store(first, row, column, where(value < zero, zero, value))
 
 
@@ -196,7 +197,7 @@ def _hidden_layers(
     for layer in range(len(kernels)):
         before = summed_across(hidden[layer, :rows, : widths[layer]], left)
         after = hidden[layer + 1, :rows, : widths[layer + 1]]
-        multiply(after, before, kernels[layer, : widths[layer], :], biases[layer, :, :], 0.0, panel)
+        multiply(after, before, kernels[layer, :, :], biases[layer, :, :], 0.0, panel)
 
 
 @compiled
@@ -228,8 +229,8 @@ def _add_moments(
 
 @compiled
 def _end_of_group(block: Block, start: int, rows: int) -> int:
-    end = start + 1
-    while end < rows and block[CENTER, end] == block[CENTER, start]:
+    center, end = block[CENTER, start], start + 1
+    while end < rows and block[CENTER, unsigned(end)] == center:
         end += 1
     return end
 
@@ -318,7 +319,6 @@ def _relu_backward(output: Matrix, rows: int, width: int, d_output: Matrix, d_bi
 def _first_layer_backward(
     per_point: Matrix,
     per_center: Matrix,
-    indices: Indices,
     affine: Matrix,
     block: Block,
     rows: int,
@@ -331,15 +331,18 @@ def _first_layer_backward(
     zero = splat(0.0)
     for column in range(0, d_per_point.shape[1], LANES):
         gain, shift, d_gain, d_shift = load(affine, 0, column), load(affine, 1, column), zero, zero
-        for row in range(rows):
-            center = block[CENTER, row]
-            point = indices[center, block[SLOT, row]]
-            value = load(per_point, point, column) - load(per_center, center, column)
-            gradient = where(
-                multiply_add(value, gain, shift) > zero, load(d_first, row, column), zero
-            )
-            d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
-            accumulate(d_per_point, point, column, gradient * gain)
-            accumulate(d_per_center, center, column, zero - gradient * gain)
+        start = 0
+        while start < rows:
+            center, end = block[CENTER, start], _end_of_group(block, start, rows)
+            origin, d_origin = load(per_center, center, column), load(d_per_center, center, column)
+            for row in range(start, end):
+                value = load(per_point, block[POINT, row], column) - origin
+                passed = multiply_add(value, gain, shift) > zero
+                gradient = where(passed, load(d_first, row, column), zero)
+                d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
+                accumulate(d_per_point, block[POINT, row], column, gradient * gain)
+                d_origin = d_origin + (zero - gradient * gain)
+            store(d_per_center, center, column, d_origin)
+            start = end
         accumulate(d_affine, 0, column, d_gain)
         accumulate(d_affine, 1, column, d_shift)

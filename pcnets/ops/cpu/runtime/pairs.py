@@ -40,17 +40,18 @@ _FLOATS, _BFLOATS = ir.VectorType(ir.FloatType(), LANES // 2), ir.VectorType(_Bf
 
 
 def for_pairs[Function: Callable[..., Any]](
-    for_floats: Callable[..., Any],
+    otherwise: Callable[..., Any],
 ) -> Callable[[Function], Function]:
-    """Like `compiled`, but a kernel gets `for_floats` unless the last argument holds pairs.
+    """Like `compiled`, but a kernel gets `otherwise` unless only the last argument holds pairs.
 
     Numba chooses as it compiles, so a float32 kernel has none of these instructions.
     """
 
     def mark(function: Function) -> Function:
         def choose(*arguments: Any) -> Callable[..., Any]:
-            last = getattr(arguments[-1], "dtype", arguments[-1])
-            return function if last == numba.from_dtype(np.dtype(PAIR)) else for_floats
+            pair = numba.from_dtype(np.dtype(PAIR))
+            *others, last = (getattr(each, "dtype", each) == pair for each in arguments)
+            return function if last and not any(others) else otherwise
 
         options = {"error_model": "numpy", "no_cfunc_wrapper": True}
         numba.extending.overload(function, jit_options=options, strict=False)(choose)

@@ -76,6 +76,22 @@ def accumulate(_: Any, array: Type, row: Type, column: Type, vector: Type) -> De
 
 
 @instruction
+def prefetch(_: Any, array: Type, row: Type, column: Type) -> Definition:
+    """Starts to bring a vector into the cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, number = address_of(context, builder, signature, values), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[number] * 3])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        for_reading, second_level, of_data = number(0), number(2), number(1)
+        for offset in range(0, 4 * LANES, 64):  # The bytes of a cache line.
+            line = cgutils.pointer_add(builder, address, offset, cgutils.voidptr_t)
+            builder.call(function, [line, for_reading, second_level, of_data])
+
+    return types.none(array, types.intp, types.intp), emit
+
+
+@instruction
 def load_within(_: Any, array: Type, row: Type, column: Type) -> Definition:
     """`load`, with zeros for any lanes beyond the end of the row."""
 
