@@ -1,21 +1,25 @@
 """Kernels for a Dense layer, which multiply the rows that share a matrix in blocks.
 
 A row's input is `maximum([left, right] * gain + shift, floor)`, with those three in `affine`.
-Inputs and outputs have any width. All else is padded to whole vectors.
+Inputs and outputs have any width. All else is padded to whole vectors. `space` and `panel` are the
+scratch space of `operands`.
 """
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply, transpose
+from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
 from pcnets.ops.cpu.runtime.arrays import Matrix, clear
 from pcnets.ops.cpu.runtime.compiler import compiled
 from pcnets.ops.cpu.runtime.simd import (
     LANES,
+    Vector,
     accumulate,
     load,
     load_within,
     multiply_add,
+    prefetch,
     splat,
     store,
     store_within,
@@ -41,6 +45,8 @@ def product(
     chosen: Rows,
     inputs: Matrix,
     outputs: Matrix,
+    space: Operand,
+    panel: Operand,
 ) -> None:
     """Writes each row's product to `products`, and their weighted sum and squares to `sums`."""
     clear(sums)
@@ -48,11 +54,13 @@ def product(
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
             count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
-            given, kernel = inputs[:count, :depth], kernels[axis, :, :]
-            multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR)
+            if not count:
+                continue
+            given, kernel = summed_across(inputs[:count, :depth], space), kernels[axis, :, :]
+            multiply(outputs[:count, :width], given, kernel, biases[axis, :, :], NO_FLOOR, panel)
             for slot in range(count):
                 for column in range(0, width, LANES):
-                    store_within(products, chosen[slot], column, load(outputs, slot, column))
+                    _write(products, chosen, slot, column, load(outputs, slot, column))
             for column in range(0, width, LANES):
                 total, squares = splat(0.0), splat(0.0)
                 for slot in range(count):
@@ -82,43 +90,66 @@ def product_backward(
     chosen: Rows,
     inputs: Matrix,
     d_outputs: Matrix,
-    panel: Float32[np.ndarray, "width+1 lanes"],
+    space: Operand,
+    panel: Operand,
+    transposed: Float32[np.ndarray, "width+1 lanes"],
 ) -> None:
     """Computes the gradient of `product`, and skips that of its inputs if `d_left` is empty."""
     clear(d_affine)
     clear(d_kernels)
     clear(d_biases)
-    clear(panel)
+    clear(transposed)
     depth, width = left.shape[1] + right.shape[1], d_biases.shape[2]
     for start in range(0, len(axes), len(chosen)):
         for axis in range(len(kernels)):
             count = _gather(left, right, affine, axes, axis, start, chosen, inputs)
+            if not count:
+                continue
             for slot in range(count):
-                row = chosen[slot]
+                weight = splat(weights[chosen[slot]])
                 for column in range(0, width, LANES):
-                    slope, value = (
-                        splat(2.0) * load(d_sums, 1, column),
-                        load_within(products, row, column),
-                    )
+                    slope = splat(2.0) * load(d_sums, 1, column)
+                    value = _read(products, chosen, slot, column)
                     by_sums = multiply_add(slope, value, load(d_sums, 0, column))
-                    gradient = multiply_add(
-                        splat(weights[row]), by_sums, load_within(d_products, row, column)
-                    )
-                    store(d_outputs, slot, column, gradient)
-                    accumulate(d_biases[axis], 0, column, gradient)
+                    given_gradient = _read(d_products, chosen, slot, column)
+                    store(d_outputs, slot, column, multiply_add(weight, by_sums, given_gradient))
+            for column in range(0, width, LANES):
+                total = load(d_biases[axis], 0, column)
+                for slot in range(count):
+                    total = total + load(d_outputs, slot, column)
+                store(d_biases[axis], 0, column, total)
             d_kernel, d_output = d_kernels[axis, :, :], d_outputs[:count, :width]
-            multiply(d_kernel, inputs[:count, :depth].T, d_output, d_kernel, NO_FLOOR)
+            given = summed_down(inputs[:count, :depth], space).T
+            multiply(d_kernel, given, d_output, d_kernel, NO_FLOOR, panel)
             if not len(d_left):
                 continue
 
+            given, zeros = summed_across(d_output, space), transposed[width:, :]
             for column in range(0, depth, LANES):
-                transpose(kernels[axis, column : column + LANES], panel)
+                transpose(kernels[axis, column : column + LANES], transposed)
                 d_inputs = inputs[:count, column : column + LANES]
-                multiply(d_inputs, d_output, panel[:, :], panel[width:, :], NO_FLOOR)
+                multiply(d_inputs, given, transposed[:width, :], zeros, NO_FLOOR, panel)
             _activation_backward(left, 0, affine, chosen, count, inputs, d_left, d_affine)
             _activation_backward(
                 right, left.shape[1], affine, chosen, count, inputs, d_right, d_affine
             )
+
+
+@compiled
+def _read(values: Matrix, chosen: Rows, slot: int, column: int) -> Vector:
+    """Loads from a chosen row, and asks for the same place in the next block.
+
+    Narrow layers wait for memory, and the processor cannot foresee the rows of one axis.
+    """
+    prefetch(values, chosen[slot] + len(chosen), column)
+    return load_within(values, chosen[slot], column)
+
+
+@compiled
+def _write(values: Matrix, chosen: Rows, slot: int, column: int, vector: Vector) -> None:
+    """Stores in a chosen row, and looks ahead as `_read` does."""
+    prefetch(values, chosen[slot] + len(chosen), column)
+    store_within(values, chosen[slot], column, vector)
 
 
 @compiled
@@ -140,7 +171,7 @@ def _gather(
     for values, offset in ((left, 0), (right, left.shape[1])):
         for slot in range(count):
             for column in range(0, values.shape[1], LANES):
-                value, place = load_within(values, chosen[slot], column), offset + column
+                value, place = _read(values, chosen, slot, column), offset + column
                 value = multiply_add(value, load(affine, 0, place), load(affine, 1, place))
                 lowest = load(affine, 2, place)
                 store(inputs, slot, place, where(value < lowest, lowest, value))
@@ -159,15 +190,18 @@ def _activation_backward(
     d_affine: Affine,
 ) -> None:
     """Backpropagates `d_inputs` through the pending norm and ReLU of one part of the input."""
-    for slot in range(count):
-        for column in range(0, values.shape[1], LANES):
-            value, place = load_within(values, chosen[slot], column), offset + column
-            gain, own = load(affine, 0, place), (1 << min(values.shape[1] - column, LANES)) - 1
-            passed = multiply_add(value, gain, load(affine, 1, place)) > load(affine, 2, place)
+    for column in range(0, values.shape[1], LANES):
+        place, own = offset + column, (1 << min(values.shape[1] - column, LANES)) - 1
+        gain, shift, floor = load(affine, 0, place), load(affine, 1, place), load(affine, 2, place)
+        d_gain, d_shift = load(d_affine, 0, place), load(d_affine, 1, place)
+        for slot in range(count):
+            value = load_within(values, chosen[slot], column)
+            passed = multiply_add(value, gain, shift) > floor
             gradient = where(passed & own, load(d_inputs, slot, place), splat(0.0))
-            store_within(d_values, chosen[slot], column, gradient * gain)
-            accumulate(d_affine, 0, place, gradient * value)
-            accumulate(d_affine, 1, place, gradient)
+            _write(d_values, chosen, slot, column, gradient * gain)
+            d_gain, d_shift = d_gain + gradient * value, d_shift + gradient
+        store(d_affine, 0, place, d_gain)
+        store(d_affine, 1, place, d_shift)
 
 
 @compiled

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pcnets.ops.cpu.mlp import sweep_kernels
-from pcnets.ops.cpu.mlp.matmul import TILE_ROWS, row_length
+from pcnets.ops.cpu.mlp import operands, sweep_kernels
+from pcnets.ops.cpu.mlp.operands import row_length
 from pcnets.ops.cpu.runtime import bridge
 
-_BLOCK_ROWS = 32 * TILE_ROWS
+_BLOCK_ROWS = 192
 _MANY_VALUES = 1 << 16
 
 type PerPoint = Float[Array, "b 1 n c"]
@@ -42,6 +42,7 @@ def _sweep(
     last_kernel: Float[Array, "width channels"] | None,
     groups: Groups,
     with_sums: bool,
+    bfloat16: bool,
 ) -> tuple[Sums | None, Maxima]:
     """Takes `relu((per_point - per_center) * gain + shift)` for each slot through `hidden`.
 
@@ -49,7 +50,9 @@ def _sweep(
         The sums of the result, if asked for, and each group's maximum of its product with
         `last_kernel`, which has no channels if there is no such kernel.
     """
-    return _forward(per_point, per_center, affine, hidden, last_kernel, groups, with_sums)[0]
+    return _forward(
+        per_point, per_center, affine, hidden, last_kernel, groups, with_sums, bfloat16
+    )[0]
 
 
 def _forward(
@@ -60,14 +63,17 @@ def _forward(
     last_kernel: Array | None,
     groups: Groups,
     with_sums: bool,
+    bfloat16: bool,
 ) -> tuple[tuple[Sums | None, Maxima], Any]:
     widths = _widths(per_point, hidden)
     last = _or_empty(last_kernel, widths[-1])
     summed, pooled = widths[-1] * with_sums, (per_center.shape[2], last.shape[1])
     widest = row_length(max(*widths, last.shape[1]))
+    sizes, kernels, biases = _packed(widths, hidden)
+    kernels, spaced_last = (operands.prepared(each, bfloat16) for each in (kernels, _spaced(last)))
     total, gram, maxima, argmax, *_ = bridge.run(
         sweep_kernels.sweep,
-        [per_point, per_center, *groups, *_shared(affine, *_packed(widths, hidden), _spaced(last))],
+        [per_point, per_center, *groups, *_shared(affine, sizes, kernels, biases, spaced_last)],
         [
             ((1, summed), jnp.float32),
             ((summed, row_length(summed)), jnp.float32),
@@ -76,6 +82,7 @@ def _forward(
             *_scratch(widths),
             ((_BLOCK_ROWS, widest), jnp.float32),
             ((1, widest), jnp.float32),
+            *operands.scratch(_BLOCK_ROWS, max(widths), bfloat16),
         ],
         batch_rank=2,
     )
@@ -85,7 +92,9 @@ def _forward(
     return (sums if with_sums else None, maxima), residuals
 
 
-def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]) -> Any:
+def _backward(
+    with_sums: bool, bfloat16: bool, residuals: Any, cotangents: tuple[Sums | None, Maxima]
+) -> Any:
     per_point, per_center, affine, hidden, last_kernel, groups, argmax = residuals
     d_sums, d_maxima = cotangents
     widths = _widths(per_point, hidden)
@@ -96,6 +105,10 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     sizes, kernels, biases = _packed(widths, hidden)
     transposed = _stacked([kernel.T for kernel, _ in hidden], max(widths), max(widths))
     block, activations = _scratch(widths)
+    ready_kernels, transposed, d_gram = (
+        operands.prepared(each, bfloat16)
+        for each in (kernels, transposed, _spaced(d_gram + d_gram.T))
+    )
 
     d_per_point, d_per_center, d_affine, d_kernels, d_biases, d_last, *_ = bridge.run(
         sweep_kernels.sweep_backward,
@@ -103,9 +116,9 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
             per_point,
             per_center,
             *groups,
-            *_shared(affine, sizes, kernels, biases, transposed, last.T),
+            *_shared(affine, sizes, ready_kernels, biases, transposed, last.T),
             argmax,
-            *_shared(d_total[None], _spaced(d_gram + d_gram.T)),
+            *_shared(d_total[None], d_gram),
             d_maxima,
         ],
         [
@@ -115,6 +128,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
             activations,
             activations,
             (biases.shape[1:], jnp.float32),
+            *operands.scratch(_BLOCK_ROWS, max(widths), bfloat16),
         ],
         batch_rank=2,
     )
@@ -129,7 +143,7 @@ def _backward(with_sums: bool, residuals: Any, cotangents: tuple[Sums | None, Ma
     return bridge.sum_cloud_parts(d_per_point), d_per_center, d_affine, d_hidden, d_last, None
 
 
-sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6,))
+sweep = jax.custom_vjp(_sweep, nondiff_argnums=(6, 7))
 sweep.defvjp(_forward, _backward)
 
 
@@ -173,4 +187,4 @@ def _shared(*arrays: Array) -> list[Array]:
 
 def _scratch(widths: list[int]) -> list[bridge.Output]:
     activations = len(widths), _BLOCK_ROWS, row_length(max(widths))
-    return [((2, _BLOCK_ROWS), jnp.int32), (activations, jnp.float32)]
+    return [((3, _BLOCK_ROWS), jnp.int32), (activations, jnp.float32)]

@@ -3,22 +3,25 @@
 A row is a slot of a group with a weight above zero. It enters the MLP as
 `relu((per_point[point] - per_center[center]) * gain + shift)`, with the last two in `affine`. Every
 width is a whole number of vectors, and `kernels`, `biases` and `hidden` hold one layer each along
-their first axis, padded to one size.
+their first axis, padded to one size. `left` and `panel` are the scratch space of `operands`.
 """
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply
+from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
 from pcnets.ops.cpu.runtime.arrays import Indices, Matrix, Weights, clear
-from pcnets.ops.cpu.runtime.compiler import compiled
+from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, splat, store, where
 
 type Widths = Int32[np.ndarray, " layers+1"]
 type Stack = Float32[np.ndarray, "layers rows columns"]
-type Block = Int32[np.ndarray, "2 rows"]  # Each row's center, and its slot in that center's group.
+type Block = Int32[
+    np.ndarray, "3 rows"
+]  # Each row's center, its slot in that group, and its point.
 
-CENTER, SLOT = 0, 1
+CENTER, SLOT, POINT = range(3)
 
 
 @compiled
@@ -40,6 +43,8 @@ def sweep(
     hidden: Stack,
     spare: Matrix,
     zeros: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """Runs the hidden layers, and sums up their output `h` in either or both of two ways.
 
@@ -56,16 +61,16 @@ def sweep(
             store(argmax, center, column, splat(-1))
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
-        rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(
-            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
-        )
+        rows, cursor = _next_block(indices, weights, cursor, block)
+        _first_layer(per_point, per_center, affine, block, rows, hidden[0])
+        _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output = hidden[len(kernels)]
         if len(gram):
-            _add_moments(output, weights, block, rows, total, gram, spare)
+            _add_moments(output, weights, block, rows, total, gram, spare, left, panel)
         if pooled.size:
             product = spare[:rows, : pooled.shape[1]]
-            multiply(product, output[:rows, :width], last_kernel[:, :], zeros[:, :], NO_FLOOR)
+            given = summed_across(output[:rows, :width], left)
+            multiply(product, given, last_kernel[:, :], zeros[:, :], NO_FLOOR, panel)
             _keep_maxima(spare, block, rows, rows_before, pooled, argmax)
         rows_before += rows
 
@@ -96,6 +101,8 @@ def sweep_backward(
     hidden: Stack,
     d_hidden: Stack,
     zeros: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """The gradient of `sweep`, given `d_gram` plus its transpose. Hidden layers are run again."""
     clear(d_per_point)
@@ -107,14 +114,12 @@ def sweep_backward(
     clear(zeros)
     width, cursor, rows_before = widths[-1], 0, 0
     while cursor < weights.size:
-        rows, cursor = _next_block(weights, cursor, block)
-        _run_layers(
-            per_point, per_center, indices, affine, widths, kernels, biases, block, rows, hidden
-        )
+        rows, cursor = _next_block(indices, weights, cursor, block)
+        _first_layer(per_point, per_center, affine, block, rows, hidden[0])
+        _hidden_layers(widths, kernels, biases, rows, hidden, left, panel)
         output, d_output = hidden[len(kernels)], d_hidden[len(kernels)]
-        multiply(
-            d_output[:rows, :width], output[:rows, :width], d_gram[:, :], d_total[:, :], NO_FLOOR
-        )
+        given = summed_across(output[:rows, :width], left)
+        multiply(d_output[:rows, :width], given, d_gram[:, :], d_total[:, :], NO_FLOOR, panel)
         _apply_weights(d_output, weights, block, rows, width)
         _max_pool_backward(
             output, transposed_last, argmax, d_pooled, block, rows, rows_before,
@@ -127,13 +132,13 @@ def sweep_backward(
                 d_hidden[layer + 1, :rows, :after],
                 d_kernels[layer, :before, :after],
             )
-            multiply(d_kernel, hidden[layer, :rows, :before].T, d_after, d_kernel, NO_FLOOR)
-            d_before = d_hidden[layer, :rows, :before]
-            multiply(d_before, d_after, transposed_kernels[layer, :, :], zeros[:, :], NO_FLOOR)
+            given = summed_down(hidden[layer, :rows, :before], left).T
+            multiply(d_kernel, given, d_after, d_kernel, NO_FLOOR, panel)
+            d_before, kernel = d_hidden[layer, :rows, :before], transposed_kernels[layer, :, :]
+            multiply(d_before, summed_across(d_after, left), kernel, zeros[:, :], NO_FLOOR, panel)
         _first_layer_backward(
             per_point,
             per_center,
-            indices,
             affine,
             block,
             rows,
@@ -146,13 +151,14 @@ def sweep_backward(
 
 
 @compiled
-def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
+def _next_block(indices: Indices, weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
     """Lists the next rows in `block`. Returns their number, and the slot to go on from."""
     k, rows = weights.shape[1], 0
     center, slot = cursor // k, cursor % k
     while center < len(weights) and rows < block.shape[1]:
-        block[CENTER, rows], block[SLOT, rows] = center, slot
-        rows += weights[center, slot] > 0
+        row, place = unsigned(rows), (unsigned(center), unsigned(slot))
+        block[CENTER, row], block[SLOT, row], block[POINT, row] = center, slot, indices[place]
+        rows += weights[place] > 0
         slot += 1
         if slot == k:
             center, slot = center + 1, 0
@@ -160,30 +166,38 @@ def _next_block(weights: Weights, cursor: int, block: Block) -> tuple[int, int]:
 
 
 @compiled
-def _run_layers(
+def _first_layer(
     per_point: Matrix,
     per_center: Matrix,
-    indices: Indices,
     affine: Matrix,
+    block: Block,
+    rows: int,
+    first: Matrix,
+) -> None:
+    zero = splat(0.0)
+    for column in range(0, per_point.shape[1], LANES):
+        gain, shift = load(affine, 0, column), load(affine, 1, column)
+        for row in range(rows):
+            center, point = block[CENTER, row], block[POINT, row]
+            value = load(per_point, point, column) - load(per_center, center, column)
+            value = multiply_add(value, gain, shift)
+            store(first, row, column, where(value < zero, zero, value))
+
+
+@compiled
+def _hidden_layers(
     widths: Widths,
     kernels: Stack,
     biases: Stack,
-    block: Block,
     rows: int,
     hidden: Stack,
+    left: Operand,
+    panel: Operand,
 ) -> None:
-    first, zero = hidden[0], splat(0.0)
-    for row in range(rows):
-        center = block[CENTER, row]
-        point = indices[center, block[SLOT, row]]
-        for column in range(0, widths[0], LANES):
-            value = load(per_point, point, column) - load(per_center, center, column)
-            value = multiply_add(value, load(affine, 0, column), load(affine, 1, column))
-            store(first, row, column, where(value < zero, zero, value))
     for layer in range(len(kernels)):
-        before = hidden[layer, :rows, : widths[layer]]
+        before = summed_across(hidden[layer, :rows, : widths[layer]], left)
         after = hidden[layer + 1, :rows, : widths[layer + 1]]
-        multiply(after, before, kernels[layer, :, :], biases[layer, :, :], 0.0)
+        multiply(after, before, kernels[layer, :, :], biases[layer, :, :], 0.0, panel)
 
 
 @compiled
@@ -195,8 +209,11 @@ def _add_moments(
     total: Matrix,
     gram: Matrix,
     weighted: Matrix,
+    left: Operand,
+    panel: Operand,
 ) -> None:
     """Adds a block's weighted rows to `total`, and their outer products to `gram`."""
+    given = summed_down(output[:rows, : len(gram)], left).T
     for column in range(0, len(gram), LANES):
         running = splat(0.0)
         for row in range(rows):
@@ -206,14 +223,14 @@ def _add_moments(
             running = running + value
         accumulate(total, 0, column, running)
         end = column + LANES
-        panel = gram[:end, column:end]
-        multiply(panel, output[:rows, :end].T, weighted[:, :], panel, NO_FLOOR)
+        upper = gram[:end, column:end]
+        multiply(upper, given, weighted[:rows, :], upper, NO_FLOOR, panel)
 
 
 @compiled
 def _end_of_group(block: Block, start: int, rows: int) -> int:
-    end = start + 1
-    while end < rows and block[CENTER, end] == block[CENTER, start]:
+    center, end = block[CENTER, start], start + 1
+    while end < rows and block[CENTER, unsigned(end)] == center:
         end += 1
     return end
 
@@ -302,7 +319,6 @@ def _relu_backward(output: Matrix, rows: int, width: int, d_output: Matrix, d_bi
 def _first_layer_backward(
     per_point: Matrix,
     per_center: Matrix,
-    indices: Indices,
     affine: Matrix,
     block: Block,
     rows: int,
@@ -315,15 +331,18 @@ def _first_layer_backward(
     zero = splat(0.0)
     for column in range(0, d_per_point.shape[1], LANES):
         gain, shift, d_gain, d_shift = load(affine, 0, column), load(affine, 1, column), zero, zero
-        for row in range(rows):
-            center = block[CENTER, row]
-            point = indices[center, block[SLOT, row]]
-            value = load(per_point, point, column) - load(per_center, center, column)
-            gradient = where(
-                multiply_add(value, gain, shift) > zero, load(d_first, row, column), zero
-            )
-            d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
-            accumulate(d_per_point, point, column, gradient * gain)
-            accumulate(d_per_center, center, column, zero - gradient * gain)
+        start = 0
+        while start < rows:
+            center, end = block[CENTER, start], _end_of_group(block, start, rows)
+            origin, d_origin = load(per_center, center, column), load(d_per_center, center, column)
+            for row in range(start, end):
+                value = load(per_point, block[POINT, row], column) - origin
+                passed = multiply_add(value, gain, shift) > zero
+                gradient = where(passed, load(d_first, row, column), zero)
+                d_gain, d_shift = multiply_add(gradient, value, d_gain), d_shift + gradient
+                accumulate(d_per_point, block[POINT, row], column, gradient * gain)
+                d_origin = d_origin + (zero - gradient * gain)
+            store(d_per_center, center, column, d_origin)
+            start = end
         accumulate(d_affine, 0, column, d_gain)
         accumulate(d_affine, 1, column, d_shift)
