@@ -22,17 +22,20 @@ type Rotations = Float[Array, "b 3 3"]
 # Each view's frame, of which 0 is the file's and 1 the shape's own, and its `cube_rotations`.
 # The network errs differently in each.
 _VIEWS = (0, 0), (1, 9), (1, 18), (1, 7)
-_ALIKE, _ON_AXIS = np.cos(np.radians([25, 12]))
+_ALIKE, _ON_AXIS, _EXACTLY = np.cos(np.radians([25, 12, 6]))
 _SHARP_TILT = 0.25  # In radians. A view that is further off the axes counts for less.
-# The odds, over any other, that a file has the expected up axis, another usual one, or heading.
-_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 20.0, 7.0, 3.0
+_FILES_VIEW = 0.3  # And so does the first, since the network is biased toward the axes that it sees.
+# The odds of the expected up axis and of the other usual one, if they are axes of the shape too,
+# then those of the expected one in any case, and of the expected heading.
+_GIVEN_UP, _OTHER_UP, _ROUGHLY_UP, _GIVEN_HEADING = 10.0, 20.0, 3.0, 3.0
 
 
 class _Votes(NamedTuple):
-    """The poses that the views suggest, each of which has a share of the vote."""
+    """The poses that the views suggest, each one's share of the vote, and the shape's own axes."""
 
     poses: Float[Array, "b votes 3 3"]
     shares: Float[Array, "b votes"]
+    axes: Rotations
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,17 +45,19 @@ class PoseSearch(ComparedByContent):
     Attributes:
         model: A network that was trained for the task `pose`.
         is_upright: Whether z is known to point up.
+        other_up: The direction, 1 or -1 along y, that is up in a file of the other convention.
     """
 
     model: nn.Module
     is_upright: bool
+    other_up: int
 
     @functools.partial(jax.jit, static_argnums=0)
     def scores(self, variables: Any, batch: Batch, *_: None) -> tuple[Rotations, Array]:
         """Returns the rotation that each shape has been given, and its class probabilities."""
         with jax.default_matmul_precision("highest"):
             votes, classes = self.votes(variables, batch)
-            return _elected(votes, self.is_upright), classes
+            return _elected(votes, self.is_upright, self.other_up), classes
 
     def votes(self, variables: Any, batch: Batch) -> tuple[_Votes, Float[Array, "b classes"]]:
         """Returns every view's votes, and the class probabilities."""
@@ -70,6 +75,7 @@ class PoseSearch(ComparedByContent):
             shares = jax.nn.softmax(seen.anchors)
             tilts = of_anchor(seen.tilts, shares.argmax(axis=1))
             weights = 1 / (1 + jnp.square(tilts / _SHARP_TILT).sum(axis=1, keepdims=True))
+            weights *= jnp.where(view[0], 1, _FILES_VIEW)
             # The next view is along the axes as this one has corrected them.
             corrected = axes @ rotations_about(tilts) @ cube[view[1]].T
             classes = weights * jax.nn.softmax(seen.classes)
@@ -77,18 +83,20 @@ class PoseSearch(ComparedByContent):
 
         poses, shares, classes = jax.lax.scan(look, own, jnp.array(_VIEWS))[1]
         classes = classes.sum(axis=0)
-        votes = _Votes(jnp.hstack(list(poses)), jnp.hstack(list(shares)))
+        votes = _Votes(jnp.hstack(list(poses)), jnp.hstack(list(shares)), own)
         return votes, classes / classes.sum(axis=1, keepdims=True)
 
 
-def _elected(votes: _Votes, is_upright: bool) -> Rotations:
+def _elected(votes: _Votes, is_upright: bool, other_up: int) -> Rotations:
     """Chooses the up axis and then the heading, and favours the pose as it was given."""
     ups, fronts = votes.poses[..., 2], votes.poses[..., 0]
     if is_upright:
         up = jnp.tile(jnp.array([0, 0, 1], jnp.float32), (len(ups), 1))
     else:
-        odds = jnp.where(ups[..., 2] > _ON_AXIS, _GIVEN_UP, 1)
-        odds = jnp.where(jnp.abs(ups[..., 1]) > _ON_AXIS, _OTHER_UP, odds)
+        _, has_y, has_z = (jnp.abs(votes.axes).max(axis=2) > _EXACTLY).T[..., None]
+        odds = jnp.where(ups[..., 2] > _ON_AXIS, _ROUGHLY_UP, 1)
+        odds *= jnp.where(has_z & (ups[..., 2] > _ALIKE), _GIVEN_UP, 1)
+        odds *= jnp.where(has_y & (other_up * ups[..., 1] > _ALIKE), _OTHER_UP, 1)
         up = _on_axis(_mode(ups, votes.shares * odds))
 
     agreement = (ups * up[:, None]).sum(axis=2)

@@ -216,12 +216,12 @@ class Predictor:
         )
         if finder is None or (names and not set(categories) <= set(finder.classes)):
             raise UsageError(f"this model needs a category. Choose from {', '.join(categories)}.")
-        forward = finder._search(is_upright=orientation != "any")
+        forward = finder._search(orientation != "any", -1 if settings.up_axis == "y" else 1)
         return posing.Posing(finder.experiment.empty_split(finder.classes), forward, turns, names)
 
-    def _search(self, *, is_upright: bool) -> Forward:
-        if (key := ("pose", is_upright)) not in self._forwards:
-            search = PoseSearch(self.model, is_upright)
+    def _search(self, is_upright: bool, other_up: int) -> Forward:
+        if (key := (PoseSearch, is_upright, other_up)) not in self._forwards:
+            search = PoseSearch(self.model, is_upright, other_up)
             self._forwards[key] = Forward(
                 search, self.variables, EvaluateSettings(), _POSES_AT_ONCE
             )
