@@ -56,6 +56,7 @@ class ResidualBlock(Level):
         # The term is linear, so an offset's is the difference of two points' terms.
         positions = (points - jax.lax.stop_gradient(points[:, :1])) / self.unit
         terms = jnp.matmul(positions, for_offsets, precision="highest")
+        terms = jax.lax.optimization_barrier(terms)  # Or its gradient fuses with a slow transpose.
         values = linear(Activations.of(features), kernel, jnp.zeros(width), train=train) + terms
         pooled = neighbor_maximum(values, *groups, train=train) - terms
 
