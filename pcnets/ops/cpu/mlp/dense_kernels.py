@@ -1,8 +1,8 @@
 """Kernels for a Dense layer, which multiply the rows that share a matrix in blocks.
 
 A row's input is `maximum([left, right] * gain + shift, floor)`, with those three in `affine`.
-Inputs and outputs have any width. All else is padded to whole vectors. `space` and `panel` are the
-scratch space of `operands`.
+Inputs and outputs have any width. All else is padded to whole vectors. `space` and `panel` come
+from `operands.scratch`.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The one matrix product of the kernels.
+"""The one matrix product of the kernels, with operands in float32 or bfloat16 and float32 sums.
 
 It stands in for BLAS, whose thread limit is process-wide, and which would need further passes
 over each block for the bias and the ReLU.
@@ -30,12 +30,13 @@ NO_FLOOR = -np.inf
 
 @compiled
 def multiply(
-    out: Matrix, left: Operand, right: Matrix, start: Matrix, floor: float, panel: Operand
+    out: Matrix, left: Operand, right: Operand, start: Matrix, floor: float, panel: Operand
 ) -> None:
     """`out = maximum(start + left @ right, floor)`, over the rows and columns that `out` has.
 
     `left` comes from `operands` and may have any strides. The others need adjacent columns, in
-    whole vectors. `start` may be one row, or `out` itself. `panel` is scratch space for `right`.
+    whole vectors. `start` may be one row, or `out` itself. Unless `right` is prepared, it is
+    brought into the precision of `left` in `panel`, one vector of columns at a time.
     """
     last, last_start, lowest = len(out) - 1, len(start) - 1, splat(floor)
     sums = registers(_TILE_ROWS)

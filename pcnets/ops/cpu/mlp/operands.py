@@ -71,7 +71,7 @@ def summed_across(values: Matrix, space: Operand) -> Operand:
 
 
 @for_pairs(_unchanged)
-def summed_down(values: Matrix, space: Operand) -> Operand:
+def summed_down(values: Operand, space: Operand) -> Operand:
     """Returns the operand for a product that sums over the rows, unless `values` is one.
 
     It reads whole vectors.

@@ -3,11 +3,12 @@
 A row is a slot of a group with a weight above zero. It enters the MLP as
 `relu((per_point[point] - per_center[center]) * gain + shift)`, with the last two in `affine`. Every
 width is a whole number of vectors, and `kernels`, `biases` and `hidden` hold one layer each along
-their first axis, padded to one size. `left` and `panel` are the scratch space of `operands`.
+their first axis, padded to one size. The weights of full products come from `operands.prepared`,
+and `left` and `panel` from `operands.scratch`.
 """
 
 import numpy as np
-from jaxtyping import Float32, Int32
+from jaxtyping import Float32, Int32, Shaped
 
 from pcnets.ops.cpu.mlp.matmul import NO_FLOOR, multiply
 from pcnets.ops.cpu.mlp.operands import Operand, summed_across, summed_down
@@ -17,6 +18,7 @@ from pcnets.ops.cpu.runtime.simd import LANES, accumulate, load, multiply_add, s
 
 type Widths = Int32[np.ndarray, " layers+1"]
 type Stack = Float32[np.ndarray, "layers rows columns"]
+type Operands = Shaped[np.ndarray, "layers rows columns"]
 type Block = Int32[
     np.ndarray, "3 rows"
 ]  # Each row's center, its slot in that group, and its point.
@@ -32,9 +34,9 @@ def sweep(
     weights: Weights,
     affine: Matrix,
     widths: Widths,
-    kernels: Stack,
+    kernels: Operands,
     biases: Stack,
-    last_kernel: Matrix,
+    last_kernel: Operand,
     total: Matrix,
     gram: Matrix,
     pooled: Matrix,
@@ -83,13 +85,13 @@ def sweep_backward(
     weights: Weights,
     affine: Matrix,
     widths: Widths,
-    kernels: Stack,
+    kernels: Operands,
     biases: Stack,
-    transposed_kernels: Stack,
+    transposed_kernels: Operands,
     transposed_last: Matrix,
     argmax: Int32[np.ndarray, "centers channels"],
     d_total: Matrix,
-    d_gram: Matrix,
+    d_gram: Operand,
     d_pooled: Matrix,
     d_per_point: Matrix,
     d_per_center: Matrix,
@@ -156,9 +158,9 @@ def _next_block(indices: Indices, weights: Weights, cursor: int, block: Block) -
     k, rows = weights.shape[1], 0
     center, slot = cursor // k, cursor % k
     while center < len(weights) and rows < block.shape[1]:
-        row, place = unsigned(rows), (unsigned(center), unsigned(slot))
-        block[CENTER, row], block[SLOT, row], block[POINT, row] = center, slot, indices[place]
-        rows += weights[place] > 0
+        block[CENTER, rows], block[SLOT, rows] = center, slot
+        block[POINT, rows] = indices[center, slot]
+        rows += weights[center, slot] > 0
         slot += 1
         if slot == k:
             center, slot = center + 1, 0
@@ -187,7 +189,7 @@ def _first_layer(
 @compiled
 def _hidden_layers(
     widths: Widths,
-    kernels: Stack,
+    kernels: Operands,
     biases: Stack,
     rows: int,
     hidden: Stack,

@@ -42,9 +42,10 @@ _FLOATS, _BFLOATS = ir.VectorType(ir.FloatType(), LANES // 2), ir.VectorType(_Bf
 def for_pairs[Function: Callable[..., Any]](
     otherwise: Callable[..., Any],
 ) -> Callable[[Function], Function]:
-    """Like `compiled`, but a kernel gets `otherwise` unless only the last argument holds pairs.
+    """Like `compiled`, for a function whose last argument, and no other, holds pairs.
 
-    Numba chooses as it compiles, so a float32 kernel has none of these instructions.
+    Any other call goes to `otherwise`. Numba chooses as it compiles, so a float32 kernel has none
+    of these instructions.
     """
 
     def mark(function: Function) -> Function:
@@ -53,7 +54,7 @@ def for_pairs[Function: Callable[..., Any]](
             *others, last = (getattr(each, "dtype", each) == pair for each in arguments)
             return function if last and not any(others) else otherwise
 
-        options = {"error_model": "numpy", "no_cfunc_wrapper": True}
+        options: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
         numba.extending.overload(function, jit_options=options, strict=False)(choose)
         return function
 
