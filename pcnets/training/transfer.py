@@ -15,7 +15,7 @@ def transferred(
 ) -> dict[str, Any]:
     """Returns `fresh` with the values of a saved model, whose encoder must fit.
 
-    A head of another shape stays fresh, and so does a last layer for other classes.
+    A head of another shape stays fresh, and so does a last layer for other outputs.
     """
     saved: dict[Any, Any] = traverse_util.flatten_dict(source.variables)
     variables: dict[Any, Any] = traverse_util.flatten_dict(fresh)
@@ -37,7 +37,7 @@ def transferred(
     if any("logits" not in path for path in misfits):
         left_fresh = "head"
     else:
-        left_fresh = None if source.classes == classes else "logits"
+        left_fresh = "logits" if misfits or source.classes != classes else None
     taken = {path: array for path, array in saved.items() if left_fresh not in path}
     exception = f", but for its {left_fresh}" if len(taken) < len(saved) else ""
     log.info(f"Starting from {model}{exception}.")
