@@ -48,6 +48,11 @@ def collect[Tree](results: Tree) -> Tree:
     return jax.device_get(results if jax.process_count() == 1 else replicate(results))
 
 
+def device_memory() -> int | None:
+    """Returns the bytes that JAX may use on one accelerator, or None on a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
 def check_room(jitted: Any, *arguments: Any) -> None:
     """Raises if a call cannot fit. Linux would promise the memory, and then kill the process."""
     if jax.default_backend() == "cpu":

@@ -1,6 +1,7 @@
 """The most that pcnets accepts, and what it says when memory runs out before that."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,13 @@ DRAWN_POINTS = Limit(1 << 20, "points")  # Of one cloud that a network reads.
 SHAPE_CLASSES = Limit(5_000, "classes")  # The confusion matrix grows as their square.
 POINT_CLASSES = Limit(1_000, "classes")  # Every point has a score for each.
 
+# A TPU says only that it could not allocate or reserve. A full disk is an exhausted resource too.
+_LACK_OF_MEMORY = re.compile(
+    r"out.of.memory|alloc_failed|bad_alloc"
+    r"|resource.exhausted.*(to (allocate|reserve)|allocat(ing|ion)\b|\b(hbm|vmem)\b)",
+    re.IGNORECASE | re.DOTALL,
+)
+
 
 @contextlib.contextmanager
 def within_memory(advice: str) -> Iterator[None]:
@@ -32,7 +40,7 @@ def within_memory(advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError, ValueError) as error:
-        is_lacking = isinstance(error, MemoryError) or "out of memory" in str(error).lower()
+        is_lacking = isinstance(error, MemoryError) or _LACK_OF_MEMORY.search(str(error))
         if isinstance(error, UsageError) or not is_lacking:
             raise
         raise UsageError(f"ran out of memory ({first_line(error)}). {advice}") from error

@@ -1,6 +1,8 @@
 """Where caches live, and how a file or folder appears whole or not at all."""
 
+import atexit
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -16,16 +18,58 @@ import numpy as np
 import platformdirs
 
 from pcnets._base.errors import UsageError, first_line
+from pcnets._base.progress import log
+
+_unwritable: set[Path] = set()
 
 
 def cache_dir(kind: str) -> Path:
-    """Returns the folder of one kind of cache. It is private, because some of it is code."""
-    root = os.environ.get("PCNETS_CACHE") or platformdirs.user_cache_dir("pcnets")
-    folder = Path(root).expanduser().absolute() / kind
+    """Returns the folder of one kind of cache, or a temporary one if that cannot be written."""
+    if folder := lasting_cache_dir(kind):
+        return folder
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = Path(_temporary_cache(_cache_root()).name, kind)
+        folder.mkdir(exist_ok=True)
     except OSError as error:
         raise UsageError(f"cannot make a cache ({error}); set PCNETS_CACHE to a folder") from error
+    return folder
+
+
+def lasting_cache_dir(kind: str) -> Path | None:
+    """Returns the folder of one kind of cache, or None if it cannot be written.
+
+    It is private, because some of it is code.
+    """
+    folder = _cache_root() / kind
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()  # Permissions do not tell of every refusal.
+    except OSError as error:
+        warn_not_cached(error)
+        return None
+    return folder
+
+
+def warn_not_cached(error: OSError) -> None:
+    """Logs that the cache cannot be written, unless that has been said."""
+    if (root := _cache_root()) not in _unwritable:
+        _unwritable.add(root)
+        log.warning(
+            f"Cannot write to the cache {root} ({error.strerror or error}), so each run compiles "
+            "and reads its data anew. Set PCNETS_CACHE to another folder."
+        )
+
+
+def _cache_root() -> Path:
+    root = os.environ.get("PCNETS_CACHE") or platformdirs.user_cache_dir("pcnets")
+    return Path(root).expanduser().absolute()
+
+
+@functools.cache
+def _temporary_cache(root: Path) -> tempfile.TemporaryDirectory[str]:
+    """Returns what stands in for a cache until the process ends."""
+    folder = tempfile.TemporaryDirectory(prefix="pcnets-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
     return folder
 
 
@@ -39,6 +83,16 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], None]) -> Path:
                     build(partial)
                 partial.rename(folder)
     return folder
+
+
+def discard(folder: Path) -> None:
+    """Removes a cache entry whole, or leaves it whole if a file in it is in use on Windows."""
+    with (
+        contextlib.suppress(OSError),
+        filelock.FileLock(f"{folder}.lock"),
+        scratch_folder(Path(f"{folder}.partial")) as partial,
+    ):
+        folder.rename(partial / "discarded")
 
 
 def cached_json(kind: str, key: str, compute: Callable[[], Any]) -> Any:

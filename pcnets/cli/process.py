@@ -7,6 +7,7 @@ import sys
 import pcnets
 from pcnets._base import storage
 from pcnets._base.errors import UsageError
+from pcnets.cli import launchers
 
 _HOST_VARIABLES = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
 
@@ -16,7 +17,8 @@ def set_up(*, distributed: bool = False) -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a trace of what it raises.
     import jax
 
-    jax.config.update("jax_compilation_cache_dir", str(storage.cache_dir("xla")))
+    if programs := storage.lasting_cache_dir("xla"):
+        jax.config.update("jax_compilation_cache_dir", str(programs))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if distributed:
         _join_hosts()
@@ -47,7 +49,7 @@ def _join_hosts() -> None:
     address, count, number = map(os.environ.get, _HOST_VARIABLES)
     try:
         if not (address or count or number):
-            jax.distributed.initialize()
+            jax.distributed.initialize(local_device_ids=launchers.own_gpus(os.environ))
             return
         jax.distributed.initialize(
             address,

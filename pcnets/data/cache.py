@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,22 +37,24 @@ def cached(key: object, prepare: Prepare, *, keep_problems: bool) -> Cached:
     """Returns the split under `key`. If it is new, `prepare` yields it and lists the bad files.
 
     A problem such as a lack of memory may pass, so a split with any is kept only on request.
+    Otherwise it comes without its entries.
     """
     name = storage.digest(FORMAT, key)
     folder = storage.cached_folder("shapes", name, lambda folder: _write(folder, prepare))
     try:
         index = json.loads((folder / "index.json").read_text())
-        memory = _mapped(folder, index).data
-        entries = [
-            Entry([np.ndarray(size, dtype, memory, at) for size, dtype, at in places], *rest)
-            for places, *rest in index["entries"]
-        ]
         if index["checksum"] != _checksum(folder, index):
             raise ValueError("it has changed")
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise storage.damaged(folder) from error
     if index["problems"] and not keep_problems:
-        shutil.rmtree(folder, ignore_errors=True)
+        storage.discard(folder)  # Before it is mapped, after which Windows would refuse.
+        return Cached([], [], index["problems"], index["fingerprint"])
+    memory = _mapped(folder, index).data
+    entries = [
+        Entry([np.ndarray(size, dtype, memory, at) for size, dtype, at in places], *rest)
+        for places, *rest in index["entries"]
+    ]
     return Cached(index["names"], entries, index["problems"], index["fingerprint"])
 
 

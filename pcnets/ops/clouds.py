@@ -9,37 +9,30 @@ from typing import Any
 import jax
 import jax.core
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 from pcnets.ops import sharding
-from pcnets.ops.byte_order import any_byte_order
 
 
-@any_byte_order
 @jax.jit
 def gather(
     values: Shaped[ArrayLike, "*batch n c"], indices: Int[ArrayLike, "*chosen"]
 ) -> Shaped[Array, "... c"]:
-    """Selects rows from each cloud by index.
-
-    Args:
-        values: A row for each point, such as its coordinates or features.
-        indices: The rows to take. It has the batch axes of `values`, followed by any others.
-
-    Returns:
-        An array with the shape of `indices`, followed by the channels of `values`.
-
-    Raises:
-        ValueError: If the two do not begin with the same batch axes.
-    """
+    """The part of `ops.gather` that is traced."""
     values, indices = jnp.asarray(values), jnp.asarray(indices)
+    check_indices(values, indices)
+    return for_each_cloud(jax.vmap(operator.getitem), values.shape[:-2], values, indices)
+
+
+def check_indices(values: Any, indices: Any) -> None:
+    """Raises a `ValueError` unless `indices` begins with the batch axes of `values`."""
     batch = values.shape[:-2]
     if values.ndim < 2 or indices.shape[: len(batch)] != batch:
         raise ValueError(
             f"values must have shape (..., points, channels) and indices must begin with the same "
             f"batch axes, got {values.shape} and {indices.shape}"
         )
-    return for_each_cloud(jax.vmap(operator.getitem), batch, values, indices)
 
 
 def prepare_points(
@@ -54,11 +47,7 @@ def prepare_points(
         points, which leaves out those that are not finite.
     """
     points = jnp.asarray(points)
-    if points.ndim < 2 or 0 in points.shape[-2:]:
-        raise ValueError(
-            f"{name} must have shape (..., points, coordinates) with at least one of each, "
-            f"got {points.shape}"
-        )
+    check_points(points, name)
     points = points.astype(jnp.float64 if points.dtype == jnp.float64 else jnp.float32)
     real = jnp.isfinite(points).all(axis=-1)
     if mask is not None:
@@ -74,6 +63,15 @@ def prepare_points(
 def zero_padding(values: ArrayLike, mask: Bool[Array, "*rows"]) -> Float[Array, "*rows c"]:
     """Returns `values` with zeros in the rows that `mask` leaves out, whatever they held."""
     return jnp.where(mask[..., None], values, 0.0)
+
+
+def check_points(points: Any, name: str = "points") -> None:
+    """Raises a `ValueError` unless `points` has the shape of clouds."""
+    if len(shape := np.shape(points)) < 2 or 0 in shape[-2:]:
+        raise ValueError(
+            f"{name} must have shape (..., points, coordinates) with at least one of each, "
+            f"got {shape}"
+        )
 
 
 def check_rows(features: Any, mask: Bool[Array, "*batch n"], name: str = "features") -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from pcnets.ops.cpu.availability import has_kernels
 from pcnets.ops.sharding import varying_like
 
 _HOPPER = "9.0"  # The compute capability of the H100 and H200.
@@ -42,7 +43,8 @@ def by_platform[Result](
         return plain(*arguments)
     if gpu and _has_tried_gpus():
         return jax.lax.platform_dependent(*arguments, cuda=gpu, default=plain)
-    if jax.default_backend() != "cpu":  # Merely tracing `cpu` would compile kernels in vain.
+    # On an accelerator, merely tracing `cpu` would compile kernels in vain.
+    if jax.default_backend() != "cpu" or not has_kernels():
         return plain(*arguments)
     # Outside jit, a gradient would allocate the activations of the form that does not run.
     plain = jax.checkpoint(plain)

@@ -11,12 +11,13 @@ from pcnets.ops.clouds import check_rows, for_each_cloud, gather, prepare_points
 from pcnets.ops.cpu.geometry import weighted_sum as cpu
 from pcnets.ops.dispatch import by_platform, differentiated_as
 from pcnets.ops.neighbors import Neighbors, nearest_neighbors
+from pcnets.ops.origins import centered
+from pcnets.ops.sizes import in_few_sizes, rows_of
 
 _TINY = 1e-18  # Avoids division by zero. Its own square is still a normal float32.
 
 
 @any_byte_order
-@functools.partial(jax.jit, static_argnames="k")
 def interpolate(
     points: Real[ArrayLike, "*batch n d"],
     features: Real[ArrayLike, "*batch n c"],
@@ -41,6 +42,15 @@ def interpolate(
     Raises:
         ValueError: If `k` is less than 1, or the shapes do not agree.
     """
+    points, queries = centered(points, mask, queries)
+    return _interpolate(points, features, queries, k, mask)
+
+
+@in_few_sizes(rows_of("queries"), ("points", "features", "mask"), ("queries",))
+@functools.partial(jax.jit, static_argnames="k")
+def _interpolate(
+    points: ArrayLike, features: ArrayLike, queries: ArrayLike, k: int, mask: ArrayLike | None
+) -> Float[Array, "*batch m c"]:
     neighbors = nearest_neighbors(points, queries, k=k, mask=mask)
     points, mask = prepare_points(points, mask)
     check_rows(features, mask)

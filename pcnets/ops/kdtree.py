@@ -2,20 +2,21 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
-from pcnets.ops import sorting
+from pcnets.ops import sizes, sorting
 from pcnets.ops.byte_order import any_byte_order
 from pcnets.ops.clouds import for_each_cloud, gather, prepare_points
 from pcnets.ops.cpu.geometry import kdtree as cpu
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.hashing import hashed
+from pcnets.ops.origins import centered, would_be_rounded
 
 type Tree = tuple[Int[Array, "*batch n"], Int[Array, "*batch n-1"]]
 
 
 @any_byte_order
-@jax.jit
 def build_kdtree(
     points: Real[ArrayLike, "*batch n d"], *, key: PRNGKeyArray | None = None, gamma: float = 10.0
 ) -> Tree:
@@ -37,6 +38,15 @@ def build_kdtree(
     Raises:
         ValueError: If the number of points is not a power of two.
     """
+    if would_be_rounded(points):  # These zeros must move with the other points.
+        points = np.where(np.isfinite(points).all(axis=-1, keepdims=True), points, 0)
+    (points,) = centered(points, None)
+    sizes.make_room(_build_kdtree, points)
+    return _build_kdtree(points, key, gamma)
+
+
+@jax.jit
+def _build_kdtree(points: ArrayLike, key: PRNGKeyArray | None, gamma: float) -> Tree:
     points, mask = prepare_points(points, None)
 
     def build(points: Array, mask: Array) -> Tree:

@@ -1,22 +1,29 @@
 """Ball query and nearest neighbors."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
+from pcnets import parallel
 from pcnets.ops.byte_order import any_byte_order
 from pcnets.ops.clouds import for_each_cloud, is_concrete, pad_to, prepare_points, squared_distances
 from pcnets.ops.cpu.geometry import neighbors as cpu
 from pcnets.ops.dispatch import by_platform
+from pcnets.ops.origins import centered
+from pcnets.ops.sizes import in_few_sizes, rows_of
 
 type Neighbors = tuple[Int[Array, "*batch m k"], Bool[Array, "*batch m k"]]
 # One center's slots, of which only the first `count` mean anything.
 type Hits = tuple[Int[Array, " k"], Int[Array, ""]]
 
-_DISTANCES_AT_ONCE = 1 << 22  # Per cloud, so that memory does not grow as points times centers.
+# The plain form measures from a block of centers at a time, to bound its memory. A distance takes
+# up to 16 bytes while it is sorted, so a block takes up to an eighth of an accelerator's memory.
+_BYTES_FOR_A_DISTANCE = 128
+_DISTANCES_ON_A_CPU, _MOST_DISTANCES = 1 << 26, 1 << 30  # Beyond, indices would need 64 bits.
 _FEW_NEIGHBORS = 4  # Up to here a pass for each is quicker than `top_k`, which may sort.
 
 
@@ -57,6 +64,7 @@ def ball_query(
         and not 0 <= float(min_radius) < float(radius)
     ):
         raise ValueError(f"need 0 <= min_radius < radius, got {min_radius} and {radius}")
+    points, centers = centered(points, mask, centers)
     return _search(
         _first_in_shell, cpu.first_in_shell, k, points, mask, centers, min_radius, radius
     )
@@ -85,13 +93,15 @@ def nearest_neighbors(
     Raises:
         ValueError: If `k` is less than 1, or the shapes do not agree.
     """
+    points, queries = centered(points, mask, queries)
     return _search(_nearest, cpu.search_tree, k, points, mask, queries)
 
 
+@in_few_sizes(rows_of("centers"), ("points", "mask"), ("centers",))
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _search(
     select: Callable[..., Hits],
-    kernel: Callable[..., cpu.Hits],
+    kernel: Callable[..., tuple[Array, Array]],
     k: int,
     points: ArrayLike,
     mask: ArrayLike | None,
@@ -116,7 +126,10 @@ def _search(
             distances = jnp.where(mask, squared_distances(points, center), jnp.inf)
             return select(distances, *squared_radii, k=k)
 
-        return jax.lax.map(search_center, centers, batch_size=_DISTANCES_AT_ONCE // len(points) + 1)
+        block = _block_size(batch, len(points), len(centers))
+        whole_blocks = pad_to(centers, 0, len(centers) + -len(centers) % block)
+        indices, counts = jax.lax.map(search_center, whole_blocks, batch_size=block)
+        return indices[: len(centers)], counts[: len(centers)]
 
     search = functools.partial(
         by_platform, jax.vmap(search_cloud), lambda *arrays: kernel(*arrays, *squared_radii, k=k)
@@ -124,6 +137,16 @@ def _search(
     indices, counts = for_each_cloud(search, batch, *jax.lax.stop_gradient((points, mask, centers)))
     valid = (jnp.arange(k) < counts[..., None]) & real_centers[..., None]
     return jnp.where(valid, indices, jnp.where(valid[..., :1], indices[..., :1], 0)), valid
+
+
+def _block_size(batch: tuple[int, ...], points: int, centers: int) -> int:
+    """Returns how many of each cloud's centers to search at once, for equal and few trips."""
+    memory = parallel.device_memory()
+    room = min(memory // _BYTES_FOR_A_DISTANCE, _MOST_DISTANCES) if memory else _DISTANCES_ON_A_CPU
+    # An export may leave the batch's size open.
+    clouds = math.prod(size or 1 for size in batch if not jax.export.is_symbolic_dim(size))
+    trips = -(-centers // max(room // (clouds * points), 1))
+    return -(-centers // trips)
 
 
 def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *, k: int) -> Hits:

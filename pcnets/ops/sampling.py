@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 from pcnets.ops import sorting
 from pcnets.ops.byte_order import any_byte_order
 from pcnets.ops.clouds import (
+    check_points,
     check_rows,
     for_each_cloud,
     gather,
@@ -18,8 +19,11 @@ from pcnets.ops.clouds import (
     squared_distances,
 )
 from pcnets.ops.cpu.geometry import sampling as cpu
+from pcnets.ops.cpu.geometry.priorities import MASKED, TAKEN
 from pcnets.ops.dispatch import by_platform
 from pcnets.ops.gpu import sampling as gpu
+from pcnets.ops.origins import centered
+from pcnets.ops.sizes import Arguments, in_few_sizes
 
 _UNROLL = 32  # On a GPU a loop costs three launches of its own for each trip.
 
@@ -51,13 +55,20 @@ def farthest_point_sample(
     Raises:
         ValueError: If `num_samples` or `start` is out of range, or the shapes do not agree.
     """
+    (points,) = centered(points, mask)
+    _check_num_samples(num_samples, points)
     if start is not None and is_concrete(start):
-        count = jnp.shape(points)[-2]
-        if not np.all((np.asarray(start) >= 0) & (np.asarray(start) < count)):
+        start, count = np.asarray(start), np.shape(points)[-2]
+        if not np.all((start >= 0) & (start < count)):
             raise ValueError(f"start must index one of the {count} points, got {start}")
     return _farthest_point_sample(points, num_samples, mask, start, key)
 
 
+def _own_samples(samples: np.ndarray, given: Arguments) -> np.ndarray:
+    return samples[..., : given["num_samples"]]
+
+
+@in_few_sizes(_own_samples, ("points", "mask"), ("num_samples",))
 @functools.partial(jax.jit, static_argnames="num_samples")
 def _farthest_point_sample(
     points: ArrayLike,
@@ -78,7 +89,6 @@ def _farthest_point_sample(
 
 
 @any_byte_order
-@functools.partial(jax.jit, static_argnames="num_samples")
 def canonical_order(
     points: Real[ArrayLike, "*batch n d"],
     num_samples: int,
@@ -105,7 +115,26 @@ def canonical_order(
     Raises:
         ValueError: If `num_samples` is out of range, or the shapes do not agree.
     """
+    (points,) = centered(points, mask)
+    _check_num_samples(num_samples, points)
+    return _canonical_order(points, num_samples, mask, key, features)
 
+
+def _own_points(order: np.ndarray, given: Arguments) -> np.ndarray:
+    """Leaves out added padding, which is sorted in among the caller's."""
+    shape = np.shape(given["points"])[:-1]
+    return order[order < shape[-1]].reshape(shape)
+
+
+@in_few_sizes(_own_points, ("points", "mask", "features"))
+@functools.partial(jax.jit, static_argnames="num_samples")
+def _canonical_order(
+    points: ArrayLike,
+    num_samples: int,
+    mask: ArrayLike | None,
+    key: PRNGKeyArray | None,
+    features: ArrayLike | None,
+) -> Int[Array, "*batch n"]:
     def order(points: Array, mask: Array, features: Array | None) -> Int[Array, "b n"]:
         by_coordinates = sorting.by_coordinates(points, mask, features)
         points = gather(points, by_coordinates)
@@ -126,6 +155,13 @@ def canonical_order(
     if features is not None:
         check_rows(features, mask)
     return for_each_cloud(order, points.shape[:-2], points, mask, features)
+
+
+def _check_num_samples(num_samples: int, points: ArrayLike) -> None:
+    check_points(points)
+    count = np.shape(points)[-2]
+    if not 1 <= num_samples <= count:
+        raise ValueError(f"cannot sample {num_samples} of {count} points")
 
 
 def _outermost(points: Float[Array, "*b n d"], mask: Bool[Array, "*b n"]) -> Int[Array, "*b"]:
@@ -150,9 +186,7 @@ def _sample(
     first: Int[Array, " b"],
 ) -> tuple[Int[Array, "b m"], Float[Array, "b n"]]:
     """Runs `_sample_farthest` on each cloud, or a kernel."""
-    if not 1 <= num_samples <= points.shape[1]:
-        raise ValueError(f"cannot sample {num_samples} of {points.shape[1]} points")
-    priorities = jnp.where(mask, jnp.inf, cpu.MASKED).astype(points.dtype)
+    priorities = jnp.where(mask, jnp.inf, MASKED).astype(points.dtype)
     return by_platform(
         jax.vmap(functools.partial(_sample_farthest, num_samples=num_samples)),
         functools.partial(cpu.sample_farthest, num_samples=num_samples),
@@ -177,7 +211,7 @@ def _sample_farthest(
     def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         priorities, chosen = state
         priorities = jnp.minimum(priorities, squared_distances(points, points[chosen]))
-        priorities = jnp.where(jnp.arange(len(points)) == chosen, cpu.TAKEN, priorities)
+        priorities = jnp.where(jnp.arange(len(points)) == chosen, TAKEN, priorities)
         return (priorities, priorities.argmax().astype(jnp.int32)), chosen
 
     (priorities, _), samples = jax.lax.scan(

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from pcnets import UsageError
@@ -11,7 +13,7 @@ def load():
     return cache.load_or_compile(double, "double")
 
 
-def test_a_kernel_is_compiled_once_and_a_cache_that_cannot_be_used_is_named(tmp_path, monkeypatch):
+def test_a_kernel_is_compiled_once_and_a_damaged_cache_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PCNETS_CACHE", str(tmp_path))
     first, second = load(), load()
     assert (first.cache_hits, second.cache_hits, second.ctypes(21)) == (0, 1, 42)
@@ -21,6 +23,17 @@ def test_a_kernel_is_compiled_once_and_a_cache_that_cannot_be_used_is_named(tmp_
     with pytest.raises(UsageError, match="kernels is damaged; delete it"):
         load()
 
-    monkeypatch.setenv("PCNETS_CACHE", str(compiled))
-    with pytest.raises(UsageError, match="set PCNETS_CACHE"):
-        load()
+
+@pytest.mark.parametrize("is_full", [False, True], ids=["cannot_be_made", "full"])
+def test_kernels_run_without_a_cache_after_one_remark(tmp_path, monkeypatch, capsys, is_full):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setenv("PCNETS_CACHE", str(tmp_path / "cache"))
+    if is_full:
+        monkeypatch.setattr(cache._Cache, "_save_overload", refuse)
+    else:
+        (tmp_path / "cache").touch()
+    first, second = load(), load()
+    assert (second.cache_hits, first.ctypes(21)) == (0, 42)
+    assert capsys.readouterr().err.count("Set PCNETS_CACHE") == 1

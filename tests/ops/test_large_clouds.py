@@ -9,7 +9,8 @@ import pytest
 from pcnets import ops
 
 COUNT = 40_000  # Three levels of boxes.
-KINDS = "plain", "repeats", "sparse", "sorted", "stray"  # Of one shape, so they share programs.
+# Of one shape, so they share programs.
+KINDS = "plain", "repeats", "sparse", "sorted", "stray", "far_stray", "misses", "line"
 
 
 @functools.cache
@@ -23,6 +24,12 @@ def cloud(kind):
         points = points[np.lexsort(points.T)]
     if kind == "stray":
         points[mask.argmax()] = 2000
+    if kind == "far_stray":  # From there, all the other points are equally far.
+        points[mask.argmax()] = 2.0**40
+    if kind == "misses":
+        points[rng.random(COUNT) < 0.5] = 0
+    if kind == "line":
+        points[:] = points[:, :1]
     points[~mask] = np.nan
     return points, mask
 
@@ -54,7 +61,7 @@ def test_the_canonical_order_is_that_of_plain_jax():
 
 
 @pytest.mark.parametrize(
-    ("kind", "k"), [*itertools.product(KINDS, [3, 70]), ("flat", 3), ("wide", 70)]
+    ("kind", "k"), [*itertools.product(KINDS, [3, 256]), ("flat", 3), ("wide", 70)]
 )
 def test_searches(kind, k):
     points, _ = cloud(kind)
@@ -65,7 +72,7 @@ def test_searches(kind, k):
     for row in range(0, 600, 7):
         squared = distances(points, queries[row])
         inside = np.flatnonzero((squared >= 9) & (squared < 144) | (squared == 0))
-        near = np.flatnonzero(squared <= np.partition(squared, k)[k])
+        near = np.flatnonzero((squared <= np.partition(squared, k)[k]) & (squared < np.inf))
         for (indices, valid), expected in (
             (nearest, near[squared[near].argsort(kind="stable")]),
             (in_shell, inside),

@@ -1,4 +1,5 @@
 import functools
+import re
 
 import chex
 import jax
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcnets import ops
+from pcnets import ops, parallel
 from tests.helpers import on_x_axis, random_clouds
 from tests.ops import oracles, quick
 
@@ -60,7 +61,8 @@ def test_nearest_neighbors_match_brute_force(path, cloud, k):
     assert list(zip(found[0].tolist(), found[1].tolist(), strict=True)) == expected
 
 
-def test_a_cloud_too_large_for_one_table_of_distances(path):
+def test_a_cloud_too_large_for_one_table_of_distances(path, monkeypatch):
+    monkeypatch.setattr(parallel, "device_memory", lambda: 1 << 29)  # Three trips, with padding.
     points = np.random.default_rng(0).integers(0, 200, (20_000, 3)).astype(np.float32)
     with path():
         nearest, _ = quick.nearest_neighbors(points, points[:500], k=4)
@@ -70,6 +72,20 @@ def test_a_cloud_too_large_for_one_table_of_distances(path):
     expected = np.sort(np.partition(then_by_index, 3)[:, :4]) % len(points)
     np.testing.assert_array_equal(nearest, expected)
     np.testing.assert_array_equal(np.asarray(indices)[np.asarray(valid)], np.nonzero(table < 81)[1])
+
+
+@pytest.mark.parametrize(
+    ("memory", "shape", "expected"),
+    [(60 << 30, (1, 10**6), 2000), (60 << 30, (8, 10**5), 200), (None, (1, 500_000), 4000)],
+    ids=["h100", "h100_batch", "cpu"],
+)
+def test_the_plain_form_takes_blocks_that_suit_the_device(monkeypatch, memory, shape, expected):
+    monkeypatch.setattr(parallel, "device_memory", lambda: memory)
+    cloud = jax.ShapeDtypeStruct((*shape, 3), np.float32)
+    with ops.pure():
+        program = str(jax.make_jaxpr(lambda x: ops.nearest_neighbors(x, x, k=16))(cloud))
+    (trips,) = re.findall(r"length=(\d+)", program)
+    assert expected / 2 < int(trips) <= expected
 
 
 def test_a_center_that_is_not_finite_has_no_neighbors(path):

@@ -14,11 +14,12 @@ from pcnets.data.settings import ScanSettings
 from pcnets.io import Cloud
 
 # In units of the first radius.
-_FARTHEST = 4096  # From a crop's middle. A stray beyond would cost the rest their precision.
+FARTHEST = 4096  # From a crop's middle. A stray beyond would cost the rest their precision.
 
 # Of a voxel. Coordinates are rounded to it, so that ties fall alike wherever a scan lies.
 _FINEST = np.pi / 4096
-_MOST_DEVIATIONS = 10
+MOST_DEVIATIONS = 10
+MEDIAN_STRIDE = 8  # A crop's middle is the median of one in so many of its voxels.
 _NEIGHBORS, _SAMPLED_CELLS, _SAMPLED_POINTS = 16, 8, 32
 
 
@@ -65,12 +66,12 @@ class Scan(NamedTuple):
     def crop(self, chosen: Int[np.ndarray, " n"], settings: ScanSettings) -> Batch:
         """Returns some voxels as a cloud without a batch axis, in units of the first radius."""
         points, values = self.points[chosen], self.features[chosen]
-        points = ((points - np.median(points[::8], axis=0)) / settings.radius).clip(
-            -_FARTHEST, _FARTHEST
+        points = ((points - np.median(points[::MEDIAN_STRIDE], axis=0)) / settings.radius).clip(
+            -FARTHEST, FARTHEST
         )
         measured = values[:, : len(settings.feature_means or ())]
         scaled = (measured - (settings.feature_means or 0)) / (settings.feature_scales or 1)
-        measured[:] = np.nan_to_num(scaled).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        measured[:] = np.nan_to_num(scaled).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         return Batch(
             points.astype(np.float32),
             np.ones(len(chosen), bool),

@@ -7,10 +7,11 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, override
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from pcnets._base import progress
+from pcnets._base import progress, threads
 from pcnets._base.errors import UsageError
 from pcnets._base.progress import log
 from pcnets.data import cache
@@ -26,6 +27,7 @@ from pcnets.data.sources.source import Example
 from pcnets.data.split import Input, Piece, Split, Splits
 from pcnets.io import Cloud
 from pcnets.io.cloud import NAME_THE_COLUMNS
+from pcnets.ops.cpu.availability import has_kernels
 
 # A class gains by a power of how many times rarer it is than the commonest, up to a cap.
 _SAMPLING_POWER, _SAMPLING_CAP = 0.5, 20.0
@@ -144,18 +146,50 @@ class Scans(Split[Scan, ScanSettings]):
     @override
     def draw(self, number: int, seed: Seed) -> Batch:
         """Returns the voxels nearest to a random one of a cell."""
-        item = int(self._first_cells.searchsorted(number, "right")) - 1
-        scan, outputs, cell = (
-            self._drawn[item],
-            self._outputs[item],
-            number - self._first_cells[item],
-        )
+        scan, outputs, cell = self._cell(number)
         start, end = cells.starts(len(scan.points), len(scan.boxes))[cell : cell + 2]
         weights = self._balance.sampling_weights[outputs[scan.labels[start:end]]]
         middle = start + np.random.default_rng(seed).choice(end - start, p=weights / weights.sum())
         rows, _ = cells.around(scan.points, scan.boxes, scan.points[[middle] * 2], self._crop_size)
         crop = scan.crop(rows, self.settings)
         return crop._replace(labels=outputs[crop.labels], class_weights=self._balance.loss_weights)
+
+    @override
+    def training_batch(self, numbers: Int[np.ndarray, " b"], rows: range, seed: Seed) -> Batch:
+        """Returns the batch that `draw` would give, from a kernel on each of the host's cores."""
+        if type(self).draw is not Scans.draw or not has_kernels():
+            return super().training_batch(numbers, rows, seed)
+        from pcnets.data.scans import crop_kernel
+
+        settings, size = self.settings, len(rows)
+        batch = jax.tree.map(
+            lambda blank: np.empty((size, *blank.shape[1:]), blank.dtype), self.blank_batch(0)
+        )
+        normals = np.empty((size, 0, 0), np.float32) if batch.normals is None else batch.normals
+        arrays = batch.points, normals, batch.features, batch.labels
+        standard = np.array([settings.feature_means or (), settings.feature_scales or ()], float)
+        weights, counts = self._balance.sampling_weights, np.zeros(size, int)
+        draws = [
+            (*self._cell(int(numbers[row])), np.random.default_rng((*seed, row)).random())
+            for row in rows
+            if row < len(numbers)
+        ]
+
+        def draw(slot: int) -> None:
+            scan, outputs, cell, chance = draws[slot]
+            voxels = scan.points, scan.normals, scan.features, scan.labels
+            crop: Any = tuple(array[slot] for array in arrays)
+            counts[slot] = crop_kernel.draw(
+                voxels, scan.boxes, outputs, weights, cell, chance, settings.radius, standard, crop
+            )
+
+        threads.share_out(draw, len(draws))
+        np.less(np.arange(self._crop_size), counts[:, None], out=batch.mask)
+        batch.class_weights[:] = self._balance.loss_weights * (counts[:, None] > 0)
+        for slot in np.flatnonzero(counts < self._crop_size):
+            for array in arrays:
+                array[slot, counts[slot] :] = 0
+        return batch
 
     @override
     def cut(self, item: int, votes: int) -> Iterator[Piece]:
@@ -214,6 +248,11 @@ class Scans(Split[Scan, ScanSettings]):
             files = ", ".join(cached.names[:3])
             raise UsageError(f"no point has a label that is not ignored, in {files}")
         return scans
+
+    def _cell(self, number: int) -> tuple[Scan, Int[np.ndarray, " ids+1"], int]:
+        """Returns the scan of a number from `order`, its `_outputs`, and the cell within it."""
+        item = int(self._first_cells.searchsorted(number, "right")) - 1
+        return self._drawn[item], self._outputs[item], int(number - self._first_cells[item])
 
     def _ground_and_roof(self) -> tuple[Any, ...]:
         """Returns the ids of the ground's class and an id of the roofs', if there are both."""

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from pcnets.ops import sharding
 from pcnets.ops.clouds import pad_to
-from pcnets.ops.cpu.geometry.sampling import TAKEN
+from pcnets.ops.cpu.geometry.priorities import TAKEN
 
 _THREADS = 128  # Of a warpgroup, which holds an equal share of the points in each.
 _MOST_VALUES = 4 * 4096  # Coordinates and priorities. More would spill out of the registers.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Float32, Int, UInt32
+from jaxtyping import Array, Bool, Float, Float32, Int
 
-from pcnets.ops import sorting
 from pcnets.ops.clouds import pad_to
+from pcnets.ops.cpu.geometry.curve import curve_order
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.compiler import compiled, unsigned
 from pcnets.ops.cpu.runtime.simd import LANES, Vector, load, smallest, splat, where, whole_vectors
@@ -21,9 +21,6 @@ from pcnets.ops.cpu.runtime.simd import LANES, Vector, load, smallest, splat, wh
 # it clear of the subnormal numbers, which XLA's threads take for zero.
 TAG_OFFSET = 1 << 23
 _INFINITE_TAG = 0x7F800000
-
-_BITS = 10  # For each axis in one key.
-_MAX_POINTS_FOR_ONE_KEY = 1 << 13
 
 
 class BoxTree(NamedTuple):
@@ -91,6 +88,23 @@ def squared_box_distances(
 
 
 @compiled
+def squared_corner_distances(
+    low: Float32[np.ndarray, "d+1 nodes"],
+    high: Float32[np.ndarray, "d nodes"],
+    first: int,
+    center: Float32[np.ndarray, " d"],
+) -> Vector:
+    """Returns the squared distances to the boxes' farthest corners, which no point's exceeds."""
+    total = splat(0.0)
+    for axis in range(len(center)):
+        back = splat(center[axis]) - load(low, axis, first)
+        ahead = load(high, axis, first) - splat(center[axis])
+        reach = where(back > ahead, back, ahead)
+        total = total + reach * reach
+    return total
+
+
+@compiled
 def _lay_out(
     points: Float32[np.ndarray, "n d"],
     mask: Bool[np.ndarray, " n"],
@@ -114,32 +128,3 @@ def _lay_out(
             values = load(rows, row % (axes + 1), leaf * LANES)
             values = values if row <= axes else splat(0.0) - values
             ends[row, leaf] = smallest(where(values == values, values, never))
-
-
-def curve_order(points: Float[Array, "b n d"], mask: Bool[Array, "b n"]) -> Int[Array, "b n"]:
-    """Returns the permutation that sorts each cloud along a Z-order curve.
-
-    Large clouds get a second key, or one outlier would put all other points in the same cell.
-    """
-    keys = 1 if points.shape[1] <= _MAX_POINTS_FOR_ONE_KEY else 2
-    # XLA would otherwise take the minimum across the short axis, which is several times slower.
-    rows = jax.lax.optimization_barrier(
-        jnp.where(mask[:, None], points[..., :3].swapaxes(1, 2), jnp.inf)
-    )
-    rows = jnp.where(mask[:, None], rows - rows.min(axis=2, keepdims=True), 0)
-    size = jnp.maximum(rows.max(axis=(1, 2), keepdims=True), 1e-30)
-    cells = (rows / size * (2 ** (_BITS * keys) - 1)).astype(jnp.uint32)
-
-    def key(shift: int) -> Array:
-        spread = [_spread(cells[:, axis] >> shift) << axis for axis in range(cells.shape[1])]
-        return jnp.where(mask, sum(spread), jnp.uint32(1 << 3 * _BITS))
-
-    return sorting.order_by(jnp.stack([key(_BITS * place) for place in reversed(range(keys))], -1))
-
-
-def _spread(cells: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """Moves each of the lowest ten bits to three times its place."""
-    cells &= (1 << _BITS) - 1
-    for shift, kept in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
-        cells = (cells | cells << shift) & kept
-    return cells

@@ -8,7 +8,8 @@ from jaxtyping import Array, Bool, Float, Float32, Int, Int32
 
 from pcnets.ops import sorting
 from pcnets.ops.clouds import gather
-from pcnets.ops.cpu.geometry import box_tree, tree_search
+from pcnets.ops.cpu.geometry import box_tree, candidates, tree_search
+from pcnets.ops.cpu.geometry.curve import curve_order
 from pcnets.ops.cpu.geometry.distances import by_axis, in_shell, squared_distances
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.compiler import compiled
@@ -52,7 +53,7 @@ def search_tree(
     if points.shape[1] <= _TREE_POINTS:
         return _search_tree(points, mask, queries, squared_radii, k)
     # Each query then finds its part of the tree in cache, and a bound from the one before it.
-    order = box_tree.curve_order(queries, jnp.ones(queries.shape[:2], bool))
+    order = curve_order(queries, jnp.ones(queries.shape[:2], bool))
     indices, counts = _search_tree(points, mask, gather(queries, order), squared_radii, k)
     back = sorting.order_by(order.astype(jnp.uint32)[..., None])
     return gather(indices, back), jnp.take_along_axis(counts, back, axis=1)
@@ -63,7 +64,6 @@ def _search_tree(
 ) -> Hits:
     tree, parts = box_tree.build(points, mask), bridge.split_rows(queries)
     rows, total = parts.shape[2], queries.shape[1]
-    candidates = (2, tree_search.capacity(k)), jnp.float32
     tags, counts, *_ = bridge.run(
         tree_search.search,
         [
@@ -74,8 +74,7 @@ def _search_tree(
         [
             ((rows, k), jnp.float32),
             ((rows,), jnp.int32),
-            candidates,
-            candidates,
+            *candidates.scratch(k),
             ((tree_search.MAX_LEVELS,), jnp.int32),
             ((tree_search.MAX_LEVELS, LANES), jnp.float32),
         ],

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Float32, Int, Int32
 from pcnets.ops.clouds import pad_to
 from pcnets.ops.cpu.geometry import box_tree
 from pcnets.ops.cpu.geometry.distances import by_axis, squared_distances
+from pcnets.ops.cpu.geometry.priorities import TAKEN
 from pcnets.ops.cpu.runtime import bridge
 from pcnets.ops.cpu.runtime.arrays import Matrix
 from pcnets.ops.cpu.runtime.compiler import compiled
@@ -20,9 +21,6 @@ from pcnets.ops.cpu.runtime.simd import (
     store,
     where,
 )
-
-# The priorities of padding and of sampled points. They are below every squared distance.
-MASKED, TAKEN = -1.0, -2.0
 
 # Below either size, measuring to every point is quicker than building and walking a tree.
 _TREE_POINTS, _TREE_SAMPLES = 1 << 12, 1 << 8

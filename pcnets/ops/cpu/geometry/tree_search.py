@@ -7,33 +7,26 @@ the shell, and infinite if not. Ties go to the lowest tag.
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from pcnets.ops.cpu.geometry.box_tree import squared_box_distances
+from pcnets.ops.cpu.geometry import candidates
+from pcnets.ops.cpu.geometry.box_tree import squared_box_distances, squared_corner_distances
+from pcnets.ops.cpu.geometry.candidates import KEY, TAG, precede
 from pcnets.ops.cpu.geometry.distances import in_shell, squared_distances
 from pcnets.ops.cpu.runtime.arrays import Matrix
 from pcnets.ops.cpu.runtime.compiler import compiled
 from pcnets.ops.cpu.runtime.simd import (
     LANES,
     Vector,
-    count_lanes,
     first_lane,
     load,
     smallest,
     splat,
     store,
     where,
-    whole_vectors,
 )
 
 MAX_LEVELS = 9
-_KEY, _TAG = 0, 1
-_FINITE = np.finfo(np.float32).max
+_FINITE, _NO_TAG = np.finfo(np.float32).max, np.float32(np.inf)
 _FEW = 8
-_SLACK = 8  # Candidates beyond 2k that may pile up before they are ranked.
-
-
-def capacity(k: int) -> int:
-    """Returns how many candidates the kernel may hold at once."""
-    return whole_vectors(2 * k + _SLACK) + 2 * LANES
 
 
 @compiled
@@ -48,65 +41,117 @@ def search(
     counts: Int32[np.ndarray, " m"],
     found: Float32[np.ndarray, "2 room"],
     spare: Float32[np.ndarray, "2 room"],
+    buckets: Int32[np.ndarray, "2 room"],
     firsts: Int32[np.ndarray, " levels"],
     bounds: Float32[np.ndarray, "levels lanes"],
 ) -> None:
-    """Searches depth first, and always enters the box with the lowest bound on its keys."""
+    """Searches depth first, and always enters the box with the lowest bound on its keys.
+
+    A box whose bound equals the worst key so far is skipped unless it has a lower tag. Otherwise
+    each query would visit all of a heap of coincident points.
+    """
     k, leaves, is_ball = tags.shape[1], points.shape[1] // LANES, len(squared_radii) > 0
     tag_row, never = len(high), splat(np.inf)
-    for row in range(len(queries)):
-        query, count, limit, worst = queries[row], 0, k, _FINITE
-        if row and not is_ball and counts[row - 1] == k:
-            worst = _distance_bound(queries[row - 1], found[_KEY, k - 1], query)
+
+    def walk(query: np.ndarray, worst: np.float32) -> int:
+        """Leaves the best points whose key is at most `worst` in `found`, and counts them."""
+        count, ranked, worst_tag = 0, 0, _NO_TAG
+        limit = candidates.most(k) if k > _FEW and worst < _FINITE else k
         node, level = len(children) - LANES, -1
         while True:
             first = children[node]
             if node < leaves:
-                keys = squared_distances(points, first, query)
+                keys, own = squared_distances(points, first, query), load(points, tag_row, first)
                 if is_ball:
-                    keys = where(in_shell(keys, squared_radii), load(points, tag_row, first), never)
-                store(spare, _KEY, 0, keys)
+                    keys = where(in_shell(keys, squared_radii), own, never)
+                store(spare, KEY, 0, keys)
                 if k <= _FEW and count < k:
                     worst = min(worst, _kth_distinct(keys, k))
-                lanes = splat(worst) >= keys
+                lanes = precede(keys, own, worst, worst_tag)
                 while lanes:
                     lane = first_lane(lanes)
-                    found[_KEY, count] = spare[_KEY, lane]
-                    found[_TAG, count] = points[tag_row, first + lane]
+                    found[KEY, count] = spare[KEY, lane]
+                    found[TAG, count] = points[tag_row, first + lane]
                     count, lanes = count + 1, lanes & lanes - 1
                 if count >= limit:
-                    _sort(found, count, spare)
-                    count, limit, worst = k, 2 * k + _SLACK, found[_KEY, k - 1]
+                    candidates.rank(found, count, k, spare, buckets)
+                    count, ranked, limit = k, k, candidates.most(k)
+                    worst, worst_tag = found[KEY, k - 1], found[TAG, k - 1]
             else:
                 keys = squared_box_distances(low, high, first, query)
                 if is_ball:
-                    keys = where(splat(squared_radii[1]) >= keys, load(low, tag_row, first), never)
+                    lanes = _may_reach_shell(keys, low, high, first, query, squared_radii)
+                    keys = where(lanes, load(low, tag_row, first), never)
                 level += 1
                 firsts[level] = first
                 store(bounds, level, 0, keys)
 
-            while level >= 0 and not splat(worst) >= load(bounds, level, 0):
+            while level >= 0 and not precede(
+                load(bounds, level, 0), load(low, tag_row, firsts[level]), worst, worst_tag
+            ):
                 level -= 1
             if level < 0:
                 break
             keys = load(bounds, level, 0)
-            lane = first_lane(keys == splat(smallest(keys)))
+            lane = _first_in_line(keys, load(low, tag_row, firsts[level]))
             store(bounds, level, 0, where(1 << lane, never, keys))
             node = firsts[level] + lane
 
-        _sort(found, count, spare)
-        counts[row] = min(count, k)
+        if count > ranked:
+            candidates.rank(found, count, k, spare, buckets)
+        return min(count, k)
+
+    count = 0
+    for row in range(len(queries)):
+        apart = _distance(queries[row - 1], queries[row]) if row else np.inf
+        if apart > 0:  # Otherwise `found` holds the answer already.
+            worst = _FINITE
+            if count == k and not is_ball:
+                worst = _distance_bound(found[KEY, k - 1], apart)
+            count = walk(queries[row], worst)
+        counts[row] = count
         for slot in range(k):
-            tags[row, slot] = found[_TAG, slot]
+            tags[row, slot] = found[TAG, slot]
 
 
 @compiled
-def _distance_bound(earlier: np.ndarray, squared_radius: float, query: np.ndarray) -> np.float32:
-    """Bounds a query's k-th squared distance by an earlier query's, with a margin for rounding."""
-    apart = 0.0
+def _may_reach_shell(
+    distances: Vector,
+    low: Matrix,
+    high: Matrix,
+    first: int,
+    center: np.ndarray,
+    squared_radii: np.ndarray,
+) -> int:
+    """Returns a bit mask of the boxes, at these squared distances, that a ball query must enter."""
+    lanes = distances < splat(squared_radii[1])
+    if squared_radii[0] > 0:
+        lanes &= squared_corner_distances(low, high, first, center) >= splat(squared_radii[0])
+    return lanes | (distances == splat(0.0))
+
+
+@compiled
+def _first_in_line(keys: Vector, tags: Vector) -> int:
+    """Returns the lane of the smallest key, and among equal keys that of the lowest tag."""
+    lanes = keys == splat(smallest(keys))
+    if lanes & lanes - 1:
+        tags = where(lanes, tags, splat(np.inf))
+        lanes = tags == splat(smallest(tags))
+    return first_lane(lanes)
+
+
+@compiled
+def _distance(earlier: np.ndarray, query: np.ndarray) -> float:
+    total = 0.0
     for axis in range(len(query)):
-        apart += np.float64(query[axis] - earlier[axis]) ** 2
-    reach = (np.sqrt(apart) + np.sqrt(squared_radius + 1e-30)) ** 2
+        total += (np.float64(query[axis]) - earlier[axis]) ** 2
+    return np.sqrt(total)
+
+
+@compiled
+def _distance_bound(squared_radius: float, apart: float) -> np.float32:
+    """Bounds a query's k-th squared distance by an earlier query's, with a margin for rounding."""
+    reach = (apart + np.sqrt(squared_radius + 1e-30)) ** 2
     return np.float32(min(1.001 * reach, _FINITE))
 
 
@@ -117,18 +162,3 @@ def _kth_distinct(keys: Vector, k: int) -> np.float32:
     for _ in range(k):
         bound = smallest(where(keys > splat(bound), keys, splat(np.inf)))
     return bound
-
-
-@compiled
-def _sort(found: Matrix, count: int, spare: Matrix) -> None:
-    """Sorts the candidates without branching, by counting how many come before each."""
-    store(found, _KEY, count, splat(np.inf))
-    for slot in range(count):
-        key, tag, rank = splat(found[_KEY, slot]), splat(found[_TAG, slot]), 0
-        for first in range(0, count, LANES):
-            keys = load(found, _KEY, first)
-            rank += count_lanes((keys < key) | (keys == key) & (load(found, _TAG, first) < tag))
-        spare[_KEY, rank], spare[_TAG, rank] = found[_KEY, slot], found[_TAG, slot]
-    for first in range(0, count, LANES):
-        store(found, _KEY, first, load(spare, _KEY, first))
-        store(found, _TAG, first, load(spare, _TAG, first))

@@ -1,12 +1,15 @@
 """Keeps compiled kernels in pcnets' own cache folder, through Numba's cache classes."""
 
+import contextlib
 import functools
+import inspect
 import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, override
 
 import filelock
+import numba
 from numba import types
 from numba.core import caching
 from numba.core.ccallback import CFunc
@@ -23,35 +26,47 @@ def load_or_compile(function: Callable[[int], int], name: str) -> Any:
         name: Names its cache files, and must be unique to it.
 
     Raises:
-        UsageError: If the cache cannot be made or is damaged.
+        UsageError: If the cache is damaged.
     """
-    function.__qualname__ = name
-    folder = _folder()
-    # Numba's cache is not safe between processes. A lock for each name lets them compile
-    # different kernels at the same time.
-    with filelock.FileLock(folder / f"{name}.lock"):
-        callback = _Callback(function, ((types.int64,), types.int64), {}, {"error_model": "numpy"})
-        callback.enable_caching()
-        try:
-            callback.compile()
-        except (EOFError, pickle.UnpicklingError) as error:
-            raise storage.damaged(folder) from error
+    callback: Any = CFunc(function, ((types.int64,), types.int64), {}, {"error_model": "numpy"})
+    with contextlib.ExitStack() as held:
+        if cache := _cache_of(function, name):
+            callback._cache = cache
+            with contextlib.suppress(OSError):  # The cache will report it.
+                held.enter_context(cache.lock)  # Other processes wait, and need not compile.
+        callback.compile()
     return callback
+
+
+def on_host[Function: Callable[..., Any]](function: Function) -> Function:
+    """Marks a kernel that Python calls with NumPy arrays. It may allocate, and frees the GIL."""
+    kernel: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    sources = _digest_of(Path(inspect.getfile(function)).parent)
+    if cache := _cache_of(function, f"{function.__name__}_{sources}"):
+        kernel._cache = cache
+    return kernel
 
 
 @functools.cache
 def source_digest() -> str:
     """Returns a hash of all kernel sources. Numba would miss an edit to a function's callees."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return storage.digest(*(path.read_bytes() for path in sources))
+    return _digest_of(Path(__file__).parents[1])
 
 
-def _folder() -> Path:
-    return storage.cache_dir("kernels")
+def _digest_of(package: Path) -> str:
+    return storage.digest(*(path.read_bytes() for path in sorted(package.rglob("*.py"))))
+
+
+def _cache_of(function: Callable[..., Any], name: str) -> _Cache | None:
+    function.__qualname__ = name
+    return _Cache(function) if storage.lasting_cache_dir("kernels") else None
 
 
 class _Locator(caching._CacheLocator):
     """Chooses the folder without `NUMBA_CACHE_DIR`, which would move every library's cache."""
+
+    def __init__(self) -> None:
+        self._folder = storage.cache_dir("kernels")
 
     @override
     @classmethod
@@ -60,7 +75,7 @@ class _Locator(caching._CacheLocator):
 
     @override
     def get_cache_path(self) -> Any:
-        return str(_folder())
+        return str(self._folder)
 
     @override
     def get_source_stamp(self) -> Any:
@@ -76,18 +91,30 @@ class _Serializer(caching.CompileResultCacheImpl):
 
 
 class _Cache(caching.FunctionCache):
+    """Adds a lock for each function, since Numba's cache is not safe between processes."""
+
     _impl_class = _Serializer
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.lock = filelock.FileLock(Path(self.cache_path, f"{function.__qualname__}.lock"))
 
     @override
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first loads all that Numba needs to compile, which takes half a second.
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
-
-
-class _Callback(CFunc):
-    _pyfunc: Any  # Set by the base class.
+        return self._attempt(self._load_overload, sig, target_context)
 
     @override
-    def enable_caching(self) -> None:
-        self._cache = _Cache(self._pyfunc)
+    def save_overload(self, sig: Any, data: Any) -> None:
+        self._attempt(self._save_overload, sig, data)
+
+    def _attempt(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            with self.lock:
+                return action(*arguments)
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise storage.damaged(Path(self.cache_path)) from error
+        except OSError as error:  # Such as a full disk.
+            storage.warn_not_cached(error)
+            return None

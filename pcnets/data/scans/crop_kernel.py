@@ -1,0 +1,186 @@
+"""`Scans.draw` as a Numba kernel, which writes into a batch and lets other threads run meanwhile.
+
+It does the same arithmetic in the same order, so that a run repeats with either form.
+"""
+
+import numpy as np
+from jaxtyping import Float, Float32, Float64, Int, Int32
+
+from pcnets.data.scans.scan import FARTHEST, MEDIAN_STRIDE, MOST_DEVIATIONS
+from pcnets.ops.cpu.runtime.cache import on_host
+from pcnets.ops.cpu.runtime.compiler import compiled
+
+# The points, normals, features and labels of a scan or of a crop.
+type Rows = tuple[Float[np.ndarray, "n 3"], np.ndarray, np.ndarray, Int32[np.ndarray, " n"]]
+
+_unsigned = np.uint64  # An index of this type spares the check for a negative one.
+
+
+@on_host
+def draw(
+    scan: Rows,
+    boxes: Float64[np.ndarray, "cells 2 3"],
+    outputs: Int32[np.ndarray, " ids+1"],
+    weights: Float64[np.ndarray, " classes+1"],
+    cell: int,
+    chance: float,
+    radius: float,
+    standard: Float64[np.ndarray, "2 measured"],
+    crop: Rows,
+) -> int:
+    """Writes the voxels nearest to one of a cell to the start of `crop`, and returns their number.
+
+    Args:
+        scan: The voxels.
+        boxes: The bounds of its cells.
+        outputs: The network's output for each of its labels.
+        weights: How much the voxels of each output are favoured as the middle.
+        cell: Where the middle lies.
+        chance: A uniform random number, which chooses the middle.
+        radius: The unit of the crop's coordinates.
+        standard: The means and the scales of the first features.
+        crop: One cloud of a batch.
+    """
+    points, normals, features, labels = scan
+    start, end = _bounds(points, boxes, cell)
+    middle = start + _choose(labels[start:end], outputs, weights, chance)
+    rows = _nearest(points, boxes, points[middle], len(crop[0]))
+
+    _write_points(points, rows, radius, crop[0])
+    _copy_rows(normals, rows, crop[1])
+    _copy_rows(features, rows, crop[2])
+    for column in range(standard.shape[1]):
+        mean, scale = standard[0, column], standard[1, column]
+        for slot in range(len(rows)):
+            value = (crop[2][slot, column] - mean) / scale
+            crop[2][slot, column] = _clipped(value, MOST_DEVIATIONS) if value == value else 0
+    for slot in range(len(rows)):
+        crop[3][slot] = outputs[labels[rows[slot]]]
+    return len(rows)
+
+
+@compiled
+def _bounds(points: np.ndarray, boxes: np.ndarray, cell: int) -> tuple[int, int]:
+    return cell * len(points) // len(boxes), (cell + 1) * len(points) // len(boxes)
+
+
+@compiled
+def _choose(labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray, chance: float) -> int:
+    """Returns the voxel at which the running sum of the weights passes `chance` of their total."""
+    sums, total = np.empty(len(labels)), 0.0
+    for slot in range(len(labels)):
+        total += weights[outputs[labels[slot]]]
+        sums[slot] = total
+    passed = 0
+    for slot in range(len(labels) - 1):
+        passed += sums[slot] <= chance * total
+    return passed
+
+
+@compiled
+def _nearest(
+    points: np.ndarray, boxes: np.ndarray, middle: np.ndarray, count: int
+) -> Int[np.ndarray, " count"]:
+    """Returns the `count` nearest points in their own order, like `cells.around`."""
+    gaps = np.empty(len(boxes))
+    for cell in range(len(boxes)):
+        gaps[cell] = 0
+        for axis in range(3):
+            below, above = boxes[cell, 0, axis] - middle[axis], middle[axis] - boxes[cell, 1, axis]
+            gaps[cell] += max(below, above, 0.0) ** 2
+
+    # The nearest few cells bound how far any other can matter.
+    few = min(count // (len(points) // len(boxes)) + 2, len(boxes))
+    rows, distances = _within(points, boxes, gaps, _kth(gaps, few - 1), middle, np.inf)
+    count = min(count, len(rows))
+    reach = _kth(distances, count - 1)
+    rows, distances = _within(points, boxes, gaps, reach, middle, reach)
+
+    last, ties = _kth(distances, count - 1), count
+    for slot in range(len(rows)):
+        ties -= distances[slot] < last
+    kept = 0
+    for slot in range(len(rows)):
+        rows[kept] = rows[slot]
+        kept += distances[slot] < last
+        if distances[slot] == last and ties:
+            kept, ties = kept + 1, ties - 1
+    return rows[:kept]
+
+
+@compiled
+def _within(
+    points: np.ndarray,
+    boxes: np.ndarray,
+    gaps: np.ndarray,
+    most_gap: float,
+    middle: np.ndarray,
+    reach: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the points in `reach` of the cells up to `most_gap`, and their squared distances."""
+    room = 0
+    for cell in range(len(boxes)):
+        room += (gaps[cell] <= most_gap) * (len(points) // len(boxes) + 1)
+    rows, distances, count = np.empty(room, np.uint32), np.empty(room), 0
+    x, y, z = middle[0], middle[1], middle[2]
+    for cell in range(len(boxes)):
+        if gaps[cell] <= most_gap:
+            start, end = _bounds(points, boxes, cell)
+            for row in range(_unsigned(start), _unsigned(end)):
+                across, along, up = points[row, 0] - x, points[row, 1] - y, points[row, 2] - z
+                distance = across * across + along * along + up * up
+                rows[_unsigned(count)], distances[_unsigned(count)] = row, distance
+                count += distance <= reach  # A branch here would often be mispredicted.
+    return rows[:count], distances[:count]
+
+
+@compiled
+def _kth(values: np.ndarray, rank: int) -> float:
+    """Returns the value of this rank, by a quickselect whose loops do not branch."""
+    spare, place = np.empty(len(values)), 0.5
+    while True:
+        place = (place + 0.618034) % 1  # The golden ratio keeps clear of any pattern in the values.
+        pivot, below, equal = values[int(place * len(values))], 0, 0
+        for slot in range(len(values)):
+            below += values[slot] < pivot
+            equal += values[slot] == pivot
+        if below <= rank < below + equal:
+            return pivot
+        side, kept = 1.0, 0
+        if rank >= below:
+            side, rank = -1.0, rank - below - equal
+        for slot in range(len(values)):
+            spare[_unsigned(kept)] = value = values[slot]
+            kept += side * value < side * pivot
+        values = spare[:kept]
+
+
+@compiled
+def _write_points(
+    points: np.ndarray, rows: np.ndarray, radius: float, crop: Float32[np.ndarray, "n 3"]
+) -> None:
+    sample = np.empty((len(rows) - 1) // MEDIAN_STRIDE + 1)
+    for axis in range(3):
+        for slot in range(len(sample)):
+            sample[slot] = points[rows[slot * MEDIAN_STRIDE], axis]
+        median = (_kth(sample, (len(sample) - 1) // 2) + _kth(sample, len(sample) // 2)) / 2
+        for slot in range(len(rows)):
+            crop[slot, axis] = _clipped((points[rows[slot], axis] - median) / radius, FARTHEST)
+
+
+@compiled
+def _copy_rows(source: np.ndarray, rows: np.ndarray, target: np.ndarray) -> None:
+    """Copies a run of consecutive rows at a time, which is long enough to fill vectors."""
+    width, start = source.shape[1], 0
+    given, wanted = source.ravel(), target.ravel()
+    for end in range(1, len(rows) + 1):
+        if end == len(rows) or rows[end] != rows[end - 1] + 1:
+            first, to = _unsigned(rows[start] * width), _unsigned(start * width)
+            for offset in range(_unsigned((end - start) * width)):
+                wanted[to + offset] = given[first + offset]
+            start = end
+
+
+@compiled
+def _clipped(value: float, most: float) -> float:
+    return min(max(value, -most), most)
