@@ -92,7 +92,7 @@ def _retrieve(given: flags.FlagValues, files: Sequence[str]) -> int:
 
 
 def _export(given: flags.FlagValues, _: Sequence[str]) -> None:
-    """Writes a model as a serialised jax.export function, and prints its inputs and outputs."""
+    """Writes a model as .onnx, or as a .jax function, and prints its inputs and outputs."""
     batch_size = 1 if given.batch_size is None else given.batch_size
     predictor = _model(given)
     print(

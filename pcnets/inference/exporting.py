@@ -1,6 +1,10 @@
-"""A whole network, geometry included, as a program that needs only JAX."""
+"""A whole network, geometry included, as a program for ONNX Runtime or for JAX alone."""
 
+import importlib.util
+import json
 import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,8 +16,18 @@ from pcnets._base.errors import UsageError
 from pcnets.data import Batch, Parts
 from pcnets.inference.forward import Program
 from pcnets.inference.predictor import Predictor
+from pcnets.inference.prepared import exported_inputs
 
 _PLATFORMS = "cpu", "cuda", "rocm", "tpu"
+_OF_OBJECTS = (
+    "Turn the object so that z is up and it is posed as in training, subtract its mean, and draw "
+    "data.num_points points at random, from a mesh by area. Fill up with rows of NaN."
+)
+_OF_SCANS = (
+    "In metres with z up, thin the scan to data.voxel_size, and compute data.features and "
+    "data.context. A tile is the data.num_points voxels nearest to a place, less their median, "
+    "over data.radius. Fill up with rows of NaN."
+)
 
 
 def export(
@@ -23,53 +37,81 @@ def export(
     batch_size: int = 1,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Writes a model with its geometry and weights as a serialised `jax.export` function.
+    """Writes a model with its geometry and weights, as ONNX or as a `jax.export` function.
 
-    The function takes `points`, then those of `normals`, `features` and `category` that the model
-    reads. A row of NaN is padding. It normalises, and gives the scores of a single vote.
+    It takes `points`, then those of `normals`, `features` and `category` that the model reads, as
+    `Predictor.prepare` gives them. It normalises, and gives the scores of a single vote.
 
     Args:
         predictor: The model.
-        out: The file to write.
-        batch_size: How many clouds the function takes at once.
+        out: The file to write, which ends in `.onnx` or `.jax`.
+        batch_size: How many clouds it takes at once.
         overwrite: Whether to replace an existing file.
 
     Returns:
         The file's name, and the function's inputs, outputs and classes.
+
+    Raises:
+        UsageError: For another suffix, or a module of your own that ONNX cannot express.
     """
+    suffix = Path(out).suffix.lower()
+    if suffix not in (".onnx", ".jax"):
+        raise UsageError(f"an export's name must end in .onnx or .jax, got {out}")
+    if suffix == ".onnx" and not importlib.util.find_spec("onnx"):
+        raise UsageError('writing ONNX needs an extra: pip install "pcnets[onnx]"')
     if batch_size < 1:
         raise UsageError(f"batch_size must be at least 1, got {batch_size}")
-    path, experiment = storage.free_path(out, overwrite, predictor.path), predictor.experiment
-    blank = experiment.empty_split(predictor.classes).blank_batch(batch_size)
-    program = Program(
-        predictor.model, experiment.task, experiment.data.fit_into, experiment.data.drops_strays
-    )
-    fields = [
-        name
-        for name in ("points", "normals", "features", "category")
-        if getattr(blank, name) is not None
-    ]
+    path, predictor = storage.free_path(out, overwrite, predictor.path), predictor.as_it_predicts
+    blank = predictor.experiment.empty_split(predictor.classes).blank_batch(batch_size)
+    inputs = exported_inputs(blank)
+    network = jax.jit(_network(predictor, list(inputs), blank))
+
+    with ops.pure():
+        outputs = jax.tree.leaves(network.eval_shape(*inputs.values()))
+        if suffix == ".jax":
+            content = jax.export.export(network, platforms=_PLATFORMS)(*inputs.values()).serialize()
+        else:
+            from pcnets.inference.onnx import to_onnx
+
+            names = predictor.experiment.task.score_names
+            content = to_onnx(network, inputs, names, _metadata(predictor))
+    storage.write_whole(path, bytes(content))
+    return {
+        "out": str(path),
+        "inputs": {name: _described(array) for name, array in inputs.items()},
+        "outputs": list(map(_described, outputs)),
+        "classes": list(predictor.classes),
+    }
+
+
+def _network(predictor: Predictor, names: list[str], blank: Batch) -> Callable[..., Any]:
+    task, settings = predictor.experiment.task, predictor.experiment.data
+    program = Program(predictor.model, task, settings.fit_into, settings.drops_strays)
 
     def network(*arrays: Any) -> Any:
-        given = dict(zip(fields, arrays, strict=True))
-        batch = Batch(
-            mask=jax.numpy.isfinite(given["points"]).all(axis=-1), labels=blank.labels, **given
-        )
+        given = dict(zip(names, arrays, strict=True))
+        mask = jax.numpy.isfinite(given["points"]).all(axis=-1)
+        batch = Batch(mask=mask, labels=blank.labels, **given)
         if batch.category is not None:
             allowed = jax.numpy.asarray(Parts(predictor.classes).allowed, np.float32)
             batch = batch._replace(class_weights=allowed[batch.category])
-        return experiment.task.calibrated(program.scores(predictor.variables, batch))
+        return task.calibrated(program.scores(predictor.variables, batch))
 
-    with ops.pure():
-        exported = jax.export.export(jax.jit(network), platforms=_PLATFORMS)(
-            *(getattr(blank, name) for name in fields)
-        )
-    storage.write_whole(path, bytes(exported.serialize()))
-    return {
-        "out": str(path),
-        "inputs": {
-            name: each.str_short() for name, each in zip(fields, exported.in_avals, strict=True)
-        },
-        "outputs": [each.str_short() for each in exported.out_avals],
-        "classes": list(predictor.classes),
+    return network
+
+
+def _metadata(predictor: Predictor) -> dict[str, str]:
+    experiment = predictor.experiment.without_paths()
+    values = {
+        "classes": predictor.classes,
+        "categories": experiment.empty_split(predictor.classes).categories,
+        "settings": {k: v for k, v in experiment.settings().items() if k.startswith("data.")},
     }
+    steps = _OF_SCANS if experiment.data.is_cropped else _OF_OBJECTS
+    return {name: json.dumps(value) for name, value in values.items()} | {
+        "preparation": f"pcnets.load(MODEL).prepare(cloud) gives the inputs. {steps}"
+    }
+
+
+def _described(array: Any) -> str:
+    return f"{array.dtype}[{','.join(map(str, array.shape))}]"

@@ -15,6 +15,7 @@ from pcnets.data import Batch, Input, Split
 from pcnets.data.coordinates import count_not_finite
 from pcnets.inference.forward import Forward
 from pcnets.inference.posing import Posing
+from pcnets.inference.prepared import Prepared
 from pcnets.tasks.shrec_metrics import unit_rows
 
 type OnError = Callable[[FileError], object]
@@ -60,13 +61,19 @@ class Pipeline:
     ) -> Iterator[tuple[Any, Any]]:
         """Yields each input with its result. A bad one raises, or else is passed to `on_error`."""
         for group in _in_groups(self._prepared(inputs, on_error)):
-            prepared = [each for _, each in group]
-            split = self.empty.with_inputs(prepared)
-            if self.posing:
-                split = self.posing(split, prepared)
+            split = self._split_of([each for _, each in group])
             scored = zip(group, split.items, self.forward.item_scores(split), strict=True)
             for (given, each), item, scores in scored:
                 yield given, self.result(scores, each._replace(item=item), split)
+
+    def arrays(self, given: Any) -> Prepared:
+        """Takes one input as far as the network."""
+        ((_, prepared),) = self._prepared([given], None)
+        return Prepared(self._split_of([prepared]), prepared)
+
+    def _split_of(self, inputs: Sequence[Input]) -> Split:
+        split = self.empty.with_inputs(inputs)
+        return self.posing(split, inputs) if self.posing else split
 
     def _prepared(
         self, inputs: Iterable[Any], on_error: OnError | None

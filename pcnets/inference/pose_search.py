@@ -24,7 +24,9 @@ type Rotations = Float[Array, "b 3 3"]
 _VIEWS = (0, 0), (1, 9), (1, 18), (1, 7)
 _ALIKE, _ON_AXIS, _EXACTLY = np.cos(np.radians([25, 12, 6]))
 _SHARP_TILT = 0.25  # In radians. A view that is further off the axes counts for less.
-_FILES_VIEW = 0.3  # And so does the first, since the network is biased toward the axes that it sees.
+_FILES_VIEW = (
+    0.3  # And so does the first, since the network is biased toward the axes that it sees.
+)
 # The odds of the expected up axis and of the other usual one, if they are axes of the shape too,
 # then those of the expected one in any case, and of the expected heading.
 _GIVEN_UP, _OTHER_UP, _ROUGHLY_UP, _GIVEN_HEADING = 10.0, 20.0, 3.0, 3.0

@@ -21,6 +21,7 @@ from pcnets.inference import posing
 from pcnets.inference.forward import Forward, Program, Readout
 from pcnets.inference.pipeline import Descriptors, InputOptions, Pipeline, as_list
 from pcnets.inference.pose_search import PoseSearch
+from pcnets.inference.prepared import Prepared
 from pcnets.tasks import Assessment
 
 _POSES_AT_ONCE = 32
@@ -115,6 +116,29 @@ class Predictor:
             return results[0]
         return results if pipeline.empty.per_point else np.array(results)
 
+    def prepare(
+        self,
+        cloud: Any,
+        *,
+        category: str | None = None,
+        up_axis: str | None = None,
+        columns: Sequence[str] | None = None,
+        unit: str | None = None,
+        orientation: str | None = None,
+    ) -> Prepared:
+        """Does all that `predict` does before the network, for one input, to feed an export.
+
+        It takes the arguments of `predict`.
+
+        Returns:
+            A dictionary of the export's inputs. Their first axis has one row for an object, and
+            one for each tile of a scan. Its `for_each_point` takes the outputs back to the points.
+        """
+        if as_list(cloud) is not None:
+            raise UsageError("prepare takes one cloud at a time")
+        options = InputOptions(category, up_axis, columns, unit, orientation=orientation)
+        return self.pipeline(options).arrays(cloud)
+
     def evaluate(
         self,
         data_dir: str | os.PathLike[str] | None = None,
@@ -180,7 +204,7 @@ class Predictor:
             raise UsageError(f"{unknown[0]} is for models of scans")
         if options.up_axis and settings.follows_conventions:
             given["conventions"] = False
-        model = self._for_any_object if self._takes_any_object else self
+        model = self.as_it_predicts
         changed = model.changed({f"data.{name}": value for name, value in given.items()})
         empty = changed.experiment.empty_split(self.classes, options.category)
         if options.category is not None and not empty.categories:
@@ -196,8 +220,9 @@ class Predictor:
         return is_shipped and posing.has_pose_model(self.experiment.data)
 
     @functools.cached_property
-    def _for_any_object(self) -> Predictor:
-        return self.changed({"data.drop_strays": True})
+    def as_it_predicts(self) -> Predictor:
+        """The same weights with the settings of `predict`, where a shipped model drops strays."""
+        return self.changed({"data.drop_strays": True} if self._takes_any_object else {})
 
     def _posing(self, options: InputOptions, categories: Sequence[str]) -> posing.Posing | None:
         """Returns the step that finds what the options leave unknown, if they leave anything."""

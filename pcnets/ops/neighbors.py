@@ -158,7 +158,7 @@ def _first_in_shell(distances: Float[Array, " n"], inner: Array, outer: Array, *
     seen = counts.cumsum(dtype=jnp.int32)
 
     rank = jnp.arange(k, dtype=jnp.int32)
-    position = jnp.searchsorted(seen, rank, side="right", method="compare_all").astype(jnp.int32)
+    position = (seen <= rank[:, None]).sum(axis=1, dtype=jnp.int32)
     word, rank, index = words[position], rank - (seen - counts)[position], position * 32
     for half in (16, 8, 4, 2, 1):
         below = jax.lax.population_count(word & (1 << half) - 1).astype(jnp.int32)

@@ -36,6 +36,7 @@ class Task[Kind: Split](abc.ABC):
     kind: ClassVar[type[Split]]  # The kind of data that it takes.
     method: ClassVar[str] = "__call__"  # The model's method whose outputs it reads.
     headline: ClassVar[str]  # The metric by which validation chooses an epoch. Higher is better.
+    score_names: ClassVar[tuple[str, ...]] = ("probabilities",)  # Of the arrays of `scores`.
 
     @abc.abstractmethod
     def objective(self, outputs: Any, batch: Batch) -> Metrics:

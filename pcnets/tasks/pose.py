@@ -57,6 +57,7 @@ class Pose(Task[Shapes]):
 
     kind = Shapes
     headline = "upright"
+    score_names = "probabilities", "rotation"
 
     @override
     def num_outputs(self, classes: int) -> int:
@@ -79,7 +80,7 @@ class Pose(Task[Shapes]):
 
     @override
     def scores(self, outputs: Array, batch: Batch) -> tuple[Array, Array]:
-        """Returns the probability of each class, and the rotation that the estimate leaves."""
+        """Returns each class's probability, and the estimate's inverse after any known rotation."""
         pose = PoseOutputs.of(outputs)
         left = pose.rotations(pose.anchors.argmax(axis=1)).mT @ _rotations(batch)
         return jax.nn.softmax(pose.classes), left

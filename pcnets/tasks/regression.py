@@ -38,6 +38,7 @@ class Regression(Task[TargetShapes]):
 
     kind = TargetShapes
     headline = "r2"
+    score_names = ("estimates",)
 
     @override
     def fitted_to(self, train: TargetShapes) -> Self:

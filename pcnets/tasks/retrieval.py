@@ -47,6 +47,7 @@ class Retrieval(Task[Shapes]):
     kind = Shapes
     method = "embed"
     headline = "map"
+    score_names = "descriptors", "probabilities"
 
     @override
     def order(self, train: Shapes, batch_size: int, seed: Seed) -> orders.Order:

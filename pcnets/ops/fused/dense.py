@@ -80,7 +80,8 @@ class Activations(NamedTuple):
 
     def without_relu(self) -> Activations:
         """Leaves only the norm pending."""
-        return self._replace(pending=self.affine().at[2].set(-jnp.inf))
+        gain, shift, floor = self.affine()
+        return self._replace(pending=jnp.stack([gain, shift, jnp.full_like(floor, -jnp.inf)]))
 
     def map_rows(self, function: Callable[[Array], Array]) -> Activations:
         """Applies a function that selects rows to each part, and leaves the norm pending."""
