@@ -26,6 +26,7 @@ def cases(given: Any) -> Iterator[Case]:
     yield from _small_operators(given)
     yield from _large_operators(given)
     yield from _networks(given)
+    yield from _exports(given)
     yield from _commands(given)
 
 
@@ -107,6 +108,15 @@ def _networks(given: Any) -> Iterator[Case]:
             yield _on_shapes(given, title, batch, [*contenders, default, *rivals], points)
             if name != "MSG" and not train:
                 yield _on_shapes(given, title, 1, [*contenders, *rivals])
+
+
+def _exports(given: Any) -> Iterator[Case]:
+    for name in ("modelnet40_lite", "modelnet40_ssg", "modelnet40_kdnet"):
+        contenders = [
+            Contender("pcnets", "ours.network", (name, False)),
+            Contender("pcnets, as ONNX", "ours.onnx_export", (name,), ("onnx", "onnxruntime")),
+        ]
+        yield _on_shapes(given, f"export of {name}", 1, contenders)
 
 
 def _rival_networks(experiment: str, train: bool) -> list[Contender]:

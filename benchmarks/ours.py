@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -71,6 +72,18 @@ def network(
             state = jax.block_until_ready(step(state, 0))
 
     return work
+
+
+def onnx_export(clouds: np.ndarray, device: str, name: str) -> Work:
+    """A shipped model's export in ONNX Runtime, with its geometry and stray filter in the graph."""
+    import onnxruntime
+
+    if device != "cpu":
+        raise Unavailable("is timed on a CPU alone")
+    with tempfile.TemporaryDirectory() as folder:
+        path = pcnets.export(pcnets.load(name), f"{folder}/model.onnx", batch_size=len(clouds))["out"]
+        session = onnxruntime.InferenceSession(path)
+    return lambda: session.run(None, {"points": clouds})
 
 
 def stepper(experiment: Any, model: Any, batch: Any) -> tuple[Any, Callable[[Any, int], Any]]:

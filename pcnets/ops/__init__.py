@@ -5,7 +5,7 @@ cloud; the other rows may hold anything. A point that is not finite counts as ma
 coordinates in NumPy arrays are centred before JAX rounds them to float32.
 """
 
-from pcnets.ops.dispatch import pure
+from pcnets.ops.dispatch import gpu_kernels, pure
 from pcnets.ops.indexing import gather
 from pcnets.ops.interpolation import interpolate
 from pcnets.ops.kdtree import build_kdtree
@@ -20,6 +20,7 @@ __all__ = [
     "canonical_order",
     "farthest_point_sample",
     "gather",
+    "gpu_kernels",
     "interpolate",
     "nearest_neighbors",
     "pure",

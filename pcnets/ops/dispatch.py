@@ -10,9 +10,8 @@ import jax.numpy as jnp
 from pcnets.ops.cpu.availability import has_kernels
 from pcnets.ops.sharding import varying_like
 
-_HOPPER = "9.0"  # The compute capability of the H100 and H200.
-
 _pure = jax.make_user_context(default_value=False)  # Part of every jit cache key.
+_gpu_kernels = jax.make_user_context(default_value=False)
 
 
 def pure() -> AbstractContextManager[Any]:
@@ -25,6 +24,18 @@ def pure() -> AbstractContextManager[Any]:
         A context manager, for use as `with pcnets.ops.pure():`.
     """
     return _pure(True)
+
+
+def gpu_kernels() -> AbstractContextManager[Any]:
+    """Samples clouds of up to 4,096 points with one Pallas kernel, on NVIDIA's Hopper GPUs.
+
+    The kernel has been interpreted and compiled, but has not run on a GPU, so it is not the
+    default. `pcnets check` compares its results with the CPU's.
+
+    Returns:
+        A context manager, for use as `with pcnets.ops.gpu_kernels():`.
+    """
+    return _gpu_kernels(True)
 
 
 def by_platform[Result](
@@ -41,7 +52,7 @@ def by_platform[Result](
     floats = {dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)}
     if _pure.value or floats - {jnp.dtype(jnp.float32)}:
         return plain(*arguments)
-    if gpu and _has_tried_gpus():
+    if gpu and _gpu_kernels.value:
         return jax.lax.platform_dependent(*arguments, cuda=gpu, default=plain)
     # On an accelerator, merely tracing `cpu` would compile kernels in vain.
     if jax.default_backend() != "cpu" or not has_kernels():
@@ -49,11 +60,6 @@ def by_platform[Result](
     # Outside jit, a gradient would allocate the activations of the form that does not run.
     plain = jax.checkpoint(plain)
     return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
-
-
-def _has_tried_gpus() -> bool:
-    """Returns whether the devices are of the kind that the GPU kernels have been run on."""
-    return all(getattr(each, "compute_capability", None) == _HOPPER for each in jax.local_devices())
 
 
 def differentiated_as[Result](

@@ -46,8 +46,13 @@ def checks() -> Iterator[Check]:
     """Yields the check of each operator, of some shipped networks, and of their gradients."""
     # On a lattice every distance is exact, so that no device may break a tie in another way.
     points = np.random.default_rng(0).integers(-512, 512, (_CLOUDS, _POINTS, 3)) / np.float32(1024)
-    for case in (*_operators(points.astype(np.float32)), *_networks(points.astype(np.float32))):
+    points = points.astype(np.float32)
+    for case in (*_operators(points), *_networks(points)):
         yield check(*case)
+    if getattr(jax.devices()[0], "compute_capability", None) == _HOPPER:
+        with ops.gpu_kernels():
+            checked = check(*next(_operators(points))._replace(name="sampling, as one kernel"))
+        yield checked
 
 
 def check(

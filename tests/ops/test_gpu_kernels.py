@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax.experimental.pallas.mosaic_gpu import InterpretGPUParams
 
+from pcnets import ops
 from pcnets.ops import sampling
 from pcnets.ops.gpu import sampling as gpu
 from tests.helpers import random_clouds
@@ -24,6 +25,11 @@ def test_the_sampling_kernel_gives_the_plain_forms_results():
 
 
 @pytest.mark.slow
-def test_the_sampling_kernel_lowers_for_a_gpu():
-    traced = jax.jit(functools.partial(gpu.sample_farthest, num_samples=64)).trace(*arguments())
-    assert traced.lower(lowering_platforms=("cuda",)).as_text().count("@mosaic_gpu") == 1
+def test_the_sampling_kernel_lowers_for_a_gpu_only_on_request():
+    def kernels():
+        traced = jax.jit(lambda x: ops.farthest_point_sample(x, 64)).trace(arguments()[0])
+        return traced.lower(lowering_platforms=("cuda",)).as_text().count("@mosaic_gpu")
+
+    assert kernels() == 0
+    with ops.gpu_kernels():
+        assert kernels() == 1
