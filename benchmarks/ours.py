@@ -81,7 +81,9 @@ def onnx_export(clouds: np.ndarray, device: str, name: str) -> Work:
     if device != "cpu":
         raise Unavailable("is timed on a CPU alone")
     with tempfile.TemporaryDirectory() as folder:
-        path = pcnets.export(pcnets.load(name), f"{folder}/model.onnx", batch_size=len(clouds))["out"]
+        path = pcnets.export(pcnets.load(name), f"{folder}/model.onnx", batch_size=len(clouds))[
+            "out"
+        ]
         session = onnxruntime.InferenceSession(path)
     return lambda: session.run(None, {"points": clouds})
 

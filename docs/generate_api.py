@@ -36,7 +36,9 @@ def _by_name(module: Any, *members: Any) -> dict[str, Any]:
 
 _SECTIONS = {
     "Top level": _public(pcnets),
-    "Runs and results": _by_name(inference, inference.Run, inference.Predictor, inference.Match)
+    "Runs and results": _by_name(
+        inference, inference.Run, inference.Predictor, inference.Match, inference.Prepared
+    )
     | _by_name(tasks, tasks.Prediction, tasks.Estimate, tasks.Segmentation),
     "Data": _by_name(data, data.Splits, data.Split, data.Batch),
     "Experiments and tasks": _by_name(config, config.load_experiment, config.Experiment)

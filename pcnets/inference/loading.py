@@ -68,10 +68,11 @@ def open_model(source: str | os.PathLike[str]) -> Predictor:
     path = given / model_file.MODEL_FILE if given.is_dir() else given
     header, variables = model_file.read(path)
     experiment = Experiment.from_settings(header.experiment).without_paths()
-    changes, copies = {}, {}
+    changes: dict[str, object] = {}
+    copies = {}
     if (given / CONFIG_FILE).is_file():  # Only the folder knows where the run's data lies.
         run = load_experiment(given / CONFIG_FILE)
-        changes, copies = {"data.dir": run.data.dir}, run.code_files()
+        changes["data.dir"], copies = run.data.dir, run.code_files()
     if path in shipped_models().values() and not experiment.data.is_cropped:
         changes["data.conventions"] = True  # They were trained on the original editions.
     if code.file_of(experiment.data.name):  # Without its loader, it is scored on a folder.

@@ -76,6 +76,6 @@ class Posing:
         if self.names:
             columns = list(map(self.empty.classes.index, split.categories))
             split = copy.replace(split, labels=probabilities[:, columns].argmax(1).astype("i4"))
-            named = ", ".join(dict.fromkeys(split.categories[each] for each in split.labels))
+            named = ", ".join(dict.fromkeys(split.categories[int(each)] for each in split.labels))
             log.info(f"No category was given. Found: {named}")
         return split

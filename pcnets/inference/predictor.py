@@ -216,7 +216,7 @@ class Predictor:
     @functools.cached_property
     def _takes_any_object(self) -> bool:
         """Whether it is a shipped model of objects, whose users may know nothing of its data."""
-        is_shipped = self.path in (path.absolute() for path in shipped_models().values())
+        is_shipped = self.path in [path.absolute() for path in shipped_models().values()]
         return is_shipped and posing.has_pose_model(self.experiment.data)
 
     @functools.cached_property

@@ -11,6 +11,7 @@ import numpy as np
 from pcnets import inference, ops
 from pcnets.data import Batch
 
+_HOPPER = "9.0"  # The compute capability that the Pallas kernel is for.
 _CLOUDS, _POINTS, _REPEATS = 8, 1024, 5
 _MODELS = "modelnet40_lite", "modelnet40_ssg", "modelnet40_kdnet", "shapenet_part_lite"
 _TRAINED = "modelnet40_lite", "modelnet40_kdnet"

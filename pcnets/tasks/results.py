@@ -39,7 +39,7 @@ class Prediction:
     def top(self, count: int) -> list[tuple[str, float]]:
         """Returns the `count` most probable classes with their probabilities, the best first."""
         best = np.argsort(-self.probabilities, kind="stable")[:count]
-        return [(self.classes[each], float(self.probabilities[each])) for each in best]
+        return [(self.classes[int(each)], float(self.probabilities[each])) for each in best]
 
     def as_dict(self, top: int = 1) -> dict[str, str | float]:
         """Returns `label` and `confidence`, and for more classes `label_2` and so on."""

@@ -180,7 +180,15 @@ class Scans(Split[Scan, ScanSettings]):
             voxels = scan.points, scan.normals, scan.features, scan.labels
             crop: Any = tuple(array[slot] for array in arrays)
             counts[slot] = crop_kernel.draw(
-                voxels, scan.boxes, outputs, weights, cell, chance, settings.radius, standard, crop
+                voxels,
+                scan.boxes,
+                outputs,
+                weights,
+                cell,
+                chance,
+                settings.radius or 1,
+                standard,
+                crop,
             )
 
         threads.share_out(draw, len(draws))

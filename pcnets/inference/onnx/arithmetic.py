@@ -75,7 +75,7 @@ def _bitcast(graph: Graph, result: Any, x: Value, **_: Any) -> str:
         raise UsageError(
             f"the network reads the bits of {x.dtype}, which pcnets cannot write as ONNX"
         )
-    powers, size = np.float32(2.0 ** np.arange(-126, 128)), graph("Abs", x)
+    powers, size = np.exp2(np.arange(-126, 128)).astype(np.float32), graph("Abs", x)
     exponent = graph("Expand", 0, x.shape)  # Its place among the powers, by bisection.
     for step in 1 << np.arange(8)[::-1]:
         higher = graph("Min", graph("Add", exponent, step), len(powers) - 1)

@@ -51,8 +51,9 @@ def _translated(
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], known, strict=True))
 
     def read(variable: Any) -> Value:
+        dtype = variable.aval.dtype
         if isinstance(variable, Literal):
-            return graph.constant(np.asarray(variable.val, variable.aval.dtype))
+            return graph.constant(np.asarray(variable.val, dtype))
         return values[variable]
 
     for equation in jaxpr.eqns:
