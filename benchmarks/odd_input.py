@@ -46,15 +46,15 @@ ODDITIES: dict[str, Oddity] = {
     "Half at the origin": _replaced(0.5, lambda *_: 0),
     "Each 100 times": lambda cloud, _: np.resize(cloud[: len(cloud) // 100], cloud.shape),
     "One point": lambda cloud, _: np.ones_like(cloud),
-    "Plane": lambda cloud, _: cloud * np.float32([1, 1, 0]),
-    "Line": lambda cloud, _: cloud[:, :1] * np.float32([0.6, 0.64, 0.48]),
+    "Plane": lambda cloud, _: cloud * np.array([1, 1, 0], np.float32),
+    "Line": lambda cloud, _: cloud[:, :1] * np.array([0.6, 0.64, 0.48], np.float32),
 }
 
 
 def operators(usual: np.ndarray) -> dict[str, Callable[[np.ndarray], Any]]:
     """Returns the calls to time. A ball holds about as many of the usual points as it may keep."""
     count, tree = len(usual), KDTree(usual, balanced_tree=False)
-    radius = float(np.median(tree.query(usual[:: count // 200], [_NEIGHBORS])[0]))
+    radius = float(np.median(np.asarray(tree.query(usual[:: count // 200], _NEIGHBORS)[0])[:, -1]))
     features = np.ones((count, 8), np.float32)[::4]
     leaves = 1 << count.bit_length() - 1
     return {

@@ -21,7 +21,9 @@ def one_sided_view(batch: Batch, key: PRNGKeyArray) -> Batch:
     headings = 2 * jnp.pi * heading + jnp.hstack([0 * turn, 2 * turn**2])
     elevations = jnp.hstack([height, turn]) * 0.9
     views = jax.vmap(jax.vmap(_visible, (None, None, 0, 0)))
-    return _keeping(batch, views(_in_space(batch), batch.mask, headings, elevations).any(axis=1))
+    return _keeping(
+        batch, views(_in_space(batch), jnp.asarray(batch.mask), headings, elevations).any(axis=1)
+    )
 
 
 def cut(batch: Batch, key: PRNGKeyArray) -> Batch:
@@ -87,7 +89,7 @@ def _along_a_direction(
     along = (batch.points * jax.random.normal(pointing, (size, 1, axes), jnp.float32)).sum(axis=2)
     along -= along.min(axis=1, keepdims=True, where=batch.mask, initial=jnp.inf)
     extent = along.max(axis=1, keepdims=True, where=batch.mask, initial=1e-12)
-    return along / extent, jax.random.uniform(drawing, (size, 1), jnp.float32)
+    return jnp.asarray(along / extent), jax.random.uniform(drawing, (size, 1), jnp.float32)
 
 
 def _keeping(batch: Batch, kept: Bool[Array, "b n"]) -> Batch:

@@ -161,7 +161,7 @@ class Objects(Split[Shape, ObjectSettings]):
             point_labels = cloud.label_ids()[0] if cls.per_point else None
             shape, rows = preprocess(cloud, up_axis, point_labels)
             if settings.conventions and reader.source.faces_backwards:
-                shape = shape.turned(np.diag(np.float32([-1, -1, 1])))
+                shape = shape.turned(np.diag([-1, -1, 1]).astype(np.float32))
             labels = example.targets or [example.class_name, example.subclass]
             return cache.Entry(shape, labels, int((rows < 0).sum()))
 

@@ -97,7 +97,7 @@ def _write_keys(points: np.ndarray, members: np.ndarray, keys: np.ndarray, box: 
         low, scale = np.float64(box[_LOW, axis]), (_CELLS - 1) / reach
         box[_EXTENT, axis] = -1
         for slot in range(len(members)):
-            cell = np.int64((points[unsigned(members[slot]), axis] - low) * scale)
+            cell = int((points[unsigned(members[slot]), axis] - low) * scale)
             keys[slot] = keys[slot] << 1 | _spread(min(cell, _CELLS - 1))
     return True
 
