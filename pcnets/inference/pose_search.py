@@ -29,7 +29,7 @@ _FILES_VIEW = (
 )
 # The odds of the expected up axis and of the other usual one, if they are axes of the shape too,
 # then those of the expected one in any case, and of the expected heading.
-_GIVEN_UP, _OTHER_UP, _ROUGHLY_UP, _GIVEN_HEADING = 10.0, 20.0, 3.0, 3.0
+_GIVEN_UP, _OTHER_UP, _ROUGHLY_UP, _GIVEN_HEADING = 8.0, 50.0, 30.0, 10.0
 
 
 class _Votes(NamedTuple):
