@@ -11,6 +11,7 @@ from tests.helpers import random_clouds, run_python
 from tests.test_models import count_parameters
 
 
+@pytest.mark.slow
 def test_a_case_prints_a_row_for_each_contender():
     printed = run_python("-m", "benchmarks", "--only=512 farthest", "--rounds=1", "--batch_size=2")
     rows = [line.split(" | ") for line in printed.splitlines() if "farthest" in line]

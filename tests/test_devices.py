@@ -25,8 +25,7 @@ def in_ci(*names):
     "name",
     [
         "shapes",
-        "mnist_kdnet",
-        "custom_segmentation",
+        *in_ci("mnist_kdnet", "custom_segmentation"),
         *in_ci("modelnet40_pointnet", "modelnet40_msg_dilated", "modelnet40_mrg"),
         *in_ci("shapenet_part_msg", "shapenet_part_kdnet", "shrec16_retrieval_rotated"),
     ],

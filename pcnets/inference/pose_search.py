@@ -22,22 +22,20 @@ type Rotations = Float[Array, "b 3 3"]
 # Each view's frame, of which 0 is the file's and 1 the shape's own, and its `cube_rotations`.
 # The network errs differently in each.
 _VIEWS = (0, 0), (1, 9), (1, 18), (1, 7)
-_ALIKE, _ON_AXIS, _EXACTLY = np.cos(np.radians([25, 12, 6]))
+_ALIKE, _ON_AXIS = np.cos(np.radians([25, 12]))
 _SHARP_TILT = 0.25  # In radians. A view that is further off the axes counts for less.
-_FILES_VIEW = (
-    0.3  # And so does the first, since the network is biased toward the axes that it sees.
-)
-# The odds of the expected up axis and of the other usual one, if they are axes of the shape too,
-# then those of the expected one in any case, and of the expected heading.
-_GIVEN_UP, _OTHER_UP, _ROUGHLY_UP, _GIVEN_HEADING = 8.0, 50.0, 30.0, 10.0
+_FILES_VIEW = 0.3  # So does the first, since the network is biased toward the axes that it sees.
+# The odds of the expected up axis, of the other usual one, and of the expected heading.
+_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 240.0, 100.0, 10.0
+_MISFIT = 0.15  # At this misfit with the shape's axes, the log of an up axis's odds falls by e.
 
 
 class _Votes(NamedTuple):
-    """The poses that the views suggest, each one's share of the vote, and the shape's own axes."""
+    """The poses that the views suggest, each one's share of the vote, and `Axes.misfits`."""
 
     poses: Float[Array, "b votes 3 3"]
     shares: Float[Array, "b votes"]
-    axes: Rotations
+    misfits: Float[Array, "b 3"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,7 +63,7 @@ class PoseSearch(ComparedByContent):
         """Returns every view's votes, and the class probabilities."""
         batch, cube = normalize(without_strays(batch), "ball"), jnp.asarray(cube_rotations())
         geometry = self.model.geometry(batch.points, mask=batch.mask)  # No rotation changes it.
-        own = dominant_axes(batch, is_upright=self.is_upright)
+        own, misfits = dominant_axes(batch, is_upright=self.is_upright)
 
         def look(own: Rotations, view: Array) -> tuple[Rotations, tuple[Array, ...]]:
             axes = jnp.where(view[0], own, cube[0]) @ cube[view[1]]
@@ -85,7 +83,7 @@ class PoseSearch(ComparedByContent):
 
         poses, shares, classes = jax.lax.scan(look, own, jnp.array(_VIEWS))[1]
         classes = classes.sum(axis=0)
-        votes = _Votes(jnp.hstack(list(poses)), jnp.hstack(list(shares)), own)
+        votes = _Votes(jnp.hstack(list(poses)), jnp.hstack(list(shares)), misfits)
         return votes, classes / classes.sum(axis=1, keepdims=True)
 
 
@@ -95,10 +93,9 @@ def _elected(votes: _Votes, is_upright: bool, other_up: int) -> Rotations:
     if is_upright:
         up = jnp.tile(jnp.array([0, 0, 1], jnp.float32), (len(ups), 1))
     else:
-        _, has_y, has_z = (jnp.abs(votes.axes).max(axis=2) > _EXACTLY).T[..., None]
-        odds = jnp.where(ups[..., 2] > _ON_AXIS, _ROUGHLY_UP, 1)
-        odds *= jnp.where(has_z & (ups[..., 2] > _ALIKE), _GIVEN_UP, 1)
-        odds *= jnp.where(has_y & (other_up * ups[..., 1] > _ALIKE), _OTHER_UP, 1)
+        _, fit_y, fit_z = jnp.exp(-votes.misfits / _MISFIT).T[..., None]
+        odds = jnp.where(ups[..., 2] > _ON_AXIS, _GIVEN_UP**fit_z, 1)
+        odds *= jnp.where(other_up * ups[..., 1] > _ON_AXIS, _OTHER_UP**fit_y, 1)
         up = _on_axis(_mode(ups, votes.shares * odds))
 
     agreement = (ups * up[:, None]).sum(axis=2)

@@ -102,5 +102,7 @@ def test_a_boxs_axes_are_found(is_upright):
     headings = Rotation.from_euler("z", np.linspace(0, 6, 8)[:, None])
     turns = (headings if is_upright else Rotation.random(8, rng=0)).as_matrix()
     find = jax.jit(lambda batch: dominant_axes(batch, is_upright=is_upright))
-    cosines = np.abs(turns.mT @ find(batch_of(box() @ turns.mT))).max(axis=2)
+    frames, misfits = find(batch_of(box() @ turns.mT))
+    assert np.median(misfits[:, 0]) > 0.05 and (misfits[:, 2].max() < 0.01) == is_upright
+    cosines = np.abs(turns.mT @ frames).max(axis=2)
     assert cosines.min() > np.cos(np.radians(6))

@@ -115,7 +115,7 @@ def test_shrec16_labels_survive_a_spreadsheet_and_are_never_guessed(tmp_path):
         load(tmp_path, "shrec16_perturbed")
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_retrieval_trains_on_the_miniature_and_pooling_starts_from_it(tmp_path):
     data = write_shrec(tmp_path / "data", by_synset)
     write_shrec(data, lambda split, _, name: f"{split}_perturbed/{name}")

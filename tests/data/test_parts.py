@@ -38,7 +38,7 @@ def test_both_editions_give_the_same_upright_parts(tmp_path):
         load(part_folder(tmp_path / name, name), "shapenet_part") for name in ("pts", "txt")
     ]
     for splits in editions:
-        assert splits.train.classes == ("Bag/4", "Bag/5", "Mug/36", "Mug/37")
+        assert splits.train.classes == ("Bag/handle", "Bag/body", "Mug/handle", "Mug/body")
         for item, shape in enumerate(splits.test.items):
             truth = splits.test.truth(item)
             assert set(truth // 2) == {splits.test.labels[item]}

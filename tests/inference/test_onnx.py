@@ -4,20 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import pcnets
 from pcnets import UsageError, config, ops
 from pcnets.inference import Predictor
 from pcnets.inference.onnx import to_onnx
-from tests import surveys
 from tests.helpers import random_clouds, shaken
-
-
-def run(content, inputs):
-    onnx.checker.check_model(onnx.load_from_string(content), full_check=True)
-    return onnxruntime.InferenceSession(content).run(None, inputs)
+from tests.inference.exports import exported, run
 
 
 def translated(function, *arrays):
@@ -63,19 +57,6 @@ def test_what_cannot_be_written_is_refused(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def exported(predictor, prepared, tmp_path):
-    """Returns the outputs of the ONNX file, after checking them against the JAX export."""
-    for suffix in ("onnx", "jax"):
-        pcnets.export(predictor, tmp_path / f"m.{suffix}", batch_size=len(prepared["points"]))
-    outputs = run((tmp_path / "m.onnx").read_bytes(), prepared)
-    function = jax.export.deserialize(bytearray((tmp_path / "m.jax").read_bytes()))
-    for found, expected in zip(
-        outputs, jax.tree.leaves(function.call(*prepared.values())), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=5e-3)
-    return outputs
-
-
 def untrained(name, classes, settings):
     experiment = config.load_experiment(name, settings)
     batch, model = experiment.empty_split(classes).blank_batch(1), experiment.build_model(classes)
@@ -109,16 +90,6 @@ def test_an_export_of_objects_gives_what_predict_does(name, settings, tmp_path):
     metadata = {each.key: each.value for each in onnx.load(tmp_path / "m.onnx").metadata_props}
     assert json.loads(metadata["classes"]) == ["a/0", "a/1", "a/2"]
     assert json.loads(metadata["settings"])["data.num_points"] == 64
-
-
-@pytest.mark.slow
-def test_an_export_of_scans_gives_what_predict_does(segmenter, tmp_path):
-    predictor, cloud = pcnets.load(segmenter), surveys.survey(9, side=12)
-    prepared = predictor.prepare(cloud)
-    (found,) = exported(predictor, prepared, tmp_path)
-    assert len(found) > 1
-    expected = predictor.predict(cloud).probabilities
-    np.testing.assert_allclose(prepared.for_each_point(found), expected, atol=5e-3)
 
 
 REAL = {

@@ -4,7 +4,6 @@ import tomllib
 import tracemalloc
 from pathlib import Path
 
-import jax
 import laspy
 import numpy as np
 import pyproj
@@ -15,6 +14,9 @@ from pcnets import Cloud
 from pcnets.io import formats
 from tests import surveys
 from tests.helpers import on_x_axis
+from tests.inference.exports import exported
+
+pytestmark = pytest.mark.slow  # They share the real network, trained.
 
 SURVEY = surveys.survey(9, side=30)
 
@@ -117,7 +119,7 @@ def test_a_large_plane_keeps_its_order_in_bounded_memory(segmenter):
     assert len(np.unique(first.confidence)) > 1000 and peak < 500 * len(points)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_bare_rows_in_map_coordinates_get_a_label_each_by_the_users_ids(command):
     Path("data").mkdir()
     rng = np.random.default_rng(0)
@@ -329,10 +331,10 @@ def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):
     assert [path.name for path in contents("predictions")] == ["b.npz"]
 
 
-def test_an_export_gives_the_networks_scores(segmenter, tmp_path):
-    predictor, rng = pcnets.load(segmenter), np.random.default_rng(0)
-    assert list(pcnets.export(predictor, tmp_path / "it")["inputs"]) == ["points", "features"]
-    points, features = (rng.normal(size=(1, 1024, width)).astype(np.float32) for width in (3, 25))
-    exported = jax.export.deserialize(bytearray((tmp_path / "it").read_bytes()))
-    expected = jax.nn.softmax(jax.jit(predictor.model.apply)(predictor.variables, points, features))
-    np.testing.assert_allclose(exported.call(points, features), expected, atol=1e-4)
+def test_an_export_of_scans_gives_what_predict_does(segmenter, tmp_path):
+    predictor, cloud = pcnets.load(segmenter), surveys.survey(9, side=12)
+    prepared = predictor.prepare(cloud)
+    (found,) = exported(predictor, prepared, tmp_path)
+    assert len(found) > 1
+    expected = predictor.predict(cloud).probabilities
+    np.testing.assert_allclose(prepared.for_each_point(found), expected, atol=5e-3)

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from pcnets import UsageError, data, io
-from pcnets.data import ObjectSettings
+from pcnets import UsageError, io
 from pcnets.data.objects.shape import preprocess
 from tests.data.test_layouts import load
 from tests.io.helpers import saved
@@ -179,10 +178,8 @@ def test_real_meshes_are_parsed_once_and_drawn_afresh(real_data, monkeypatch):
     monkeypatch.setitem(io.FORMATS, ".off", None)
     again = load(real_data("modelnet10_meshes"), "modelnet10", normals=True, normalization="cube")
     assert (len(splits.train), len(splits.test)) == (302, 100)
-    settings = ObjectSettings(name="modelnet10", normals=True)
     first, second = (
-        data.training_batch(again.train, np.arange(302), 302, settings, (0, step))
-        for step in (0, 1)
+        again.train.training_batch(np.arange(302), range(302), (0, step)) for step in (0, 1)
     )
     assert first.mask.all() and (first.points != second.points).any(axis=(1, 2)).all()
     np.testing.assert_allclose(np.linalg.norm(first.normals, axis=-1), 1, atol=1e-5)

@@ -20,7 +20,7 @@ CALLS = {
 
 
 def test_every_operator_has_a_case():
-    assert set(ops.__all__) - set(CALLS) == {"bfloat16", "pure"}
+    assert set(ops.__all__) - set(CALLS) == {"bfloat16", "gpu_kernels", "pure"}
 
 
 @pytest.mark.parametrize("name", CALLS)

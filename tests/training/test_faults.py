@@ -135,6 +135,7 @@ def test_an_emptied_file_is_not_taken_for_a_missing_one(train, finished, tmp_pat
 
 
 @pytest.mark.parametrize("write", [pcnets.pack, pcnets.export])
-def test_a_model_is_never_replaced_by_what_is_made_from_it(finished, write):
+def test_a_model_is_never_replaced_by_what_is_made_from_it(finished, write, tmp_path):
+    model = shutil.copy(finished.workdir / "model.safetensors", tmp_path / "model.jax")
     with pytest.raises(UsageError, match="replace the input"):
-        write(pcnets.load(finished), finished.workdir / "model.safetensors", overwrite=True)
+        write(pcnets.load(model), model, overwrite=True)

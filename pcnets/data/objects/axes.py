@@ -1,6 +1,7 @@
 """The three perpendicular axes that most of an object's surfaces and edges lie along."""
 
 import functools
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,11 +15,20 @@ _FRAMES, _HEADINGS = 3000, 45  # Any frame is within about 5° of one, and any h
 _WHOLE_SHAPE = 0.3  # The weight of the principal axes, which decide for a shape with no flat side.
 
 
-def dominant_axes(batch: Batch, *, is_upright: bool) -> Float[Array, "b 3 3"]:
-    """Returns each cloud's axes as columns, in no particular order or sense.
+class Axes(NamedTuple):
+    """A shape's own axes.
 
-    If the clouds are upright, z is one of the axes.
+    Attributes:
+        frame: The axes as columns, in no particular order or sense.
+        misfits: For the file's x, y and z, the share of the fit that is lost if it must be an axis.
     """
+
+    frame: Float[Array, "b 3 3"]
+    misfits: Float[Array, "b 3"]
+
+
+def dominant_axes(batch: Batch, *, is_upright: bool) -> Axes:
+    """Finds each cloud's axes. If the clouds are upright, z is one of them."""
     points, mask = jnp.asarray(batch.points), jnp.asarray(batch.mask)
     near, valid = ops.nearest_neighbors(points, points[:, ::_STRIDE], k=_PATCH_POINTS, mask=mask)
     patches = _covariances(ops.gather(points, near), valid & mask[:, ::_STRIDE, None])
@@ -28,7 +38,11 @@ def dominant_axes(batch: Batch, *, is_upright: bool) -> Float[Array, "b 3 3"]:
     moments += _WHOLE_SHAPE * _fourth_moments(_covariances(points[:, None], mask[:, None]))
 
     frames, fourth_powers = _candidates(is_upright)
-    return jnp.asarray(frames)[(moments @ fourth_powers.T).argmax(axis=1)]
+    fits, about_z = moments @ fourth_powers.T, _candidates(True)[1].reshape(-1, 3, 3, 3, 3)
+    about_each = [np.roll(about_z, axis + 1, (1, 2, 3, 4)).reshape(-1, 81) for axis in range(3)]
+    forced = jnp.stack([(moments @ each.T).max(axis=1) for each in about_each], axis=1)
+    misfits = 1 - forced / jnp.maximum(fits.max(axis=1, keepdims=True), 1e-20)
+    return Axes(jnp.asarray(frames)[fits.argmax(axis=1)], jnp.maximum(misfits, 0))
 
 
 def _covariances(groups: Float[Array, "b m k 3"], valid: Array) -> Float[Array, "b m 3 3"]:
