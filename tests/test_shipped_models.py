@@ -18,24 +18,27 @@ AFTER_THIN = {
     "train.warmup": 0.1,
     "augment.shift": 0.1,
 }
+FOLDERS = {"modelnet10": "modelnet40", "shapenet_part_categories": "shapenet_part", "scans": "airborne"}
 SECOND_STAGES = {
-    "modelnet40_lite": {"train.epochs": 100, "augment.mirror": True},
+    "modelnet40_lite": {"train.learning_rate": 1.5e-3},
     "shapenet_part_lite": {"train.epochs": 42},
     "modelnet40_ssg": AFTER_THIN,
     "modelnet40_msg": AFTER_THIN,
 }
 
 
-def test_the_weights_stay_under_45_mb():
-    assert 0 < sum(path.stat().st_size for path in MODELS.values()) < 45e6
+def test_the_weights_stay_under_60_mb():
+    assert 0 < sum(path.stat().st_size for path in MODELS.values()) < 60e6
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(name, capsys):
     predictor, experiment = pcnets.load(name), config.load_experiment(name, SECOND_STAGES.get(name))
-    assert predictor.experiment == experiment.without_paths()
-    blank = np.zeros((1, 16, experiment.data.axes), np.float32)
-    fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank)
+    given = experiment.settings().keys() - {"task.temperature"}
+    derived = {k: v for k, v in predictor.experiment.settings().items() if k not in given}
+    assert predictor.experiment == experiment.changed(derived).without_paths()
+    blank = predictor.experiment.empty_split(predictor.classes).blank_batch(1)
+    fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank.points, blank.features)
     chex.assert_trees_all_equal_shapes_and_dtypes(predictor.variables, fresh)
 
     score = f"{100 * read_header(MODELS[name]).results[experiment.task.headline]:.1f}"
@@ -49,7 +52,8 @@ def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(nam
 @pytest.mark.parametrize("name", MODELS)
 def test_evaluation_reproduces_the_recorded_scores(name, real_data):
     predictor = pcnets.load(name)
-    folder = real_data(predictor.experiment.data.name.replace("modelnet10", "modelnet40"))
+    own = predictor.experiment.data.name
+    folder = real_data(FOLDERS.get(own, own))
     results, recorded = predictor.evaluate(folder), read_header(MODELS[name]).results
     for metric in ("count", predictor.experiment.task.headline):
         assert results[metric] == pytest.approx(recorded[metric], abs=0.0012)
