@@ -26,7 +26,7 @@ _ALIKE, _ON_AXIS = np.cos(np.radians([25, 12]))
 _SHARP_TILT = 0.25  # In radians. A view that is further off the axes counts for less.
 _FILES_VIEW = 0.3  # So does the first, since the network is biased toward the axes that it sees.
 # The odds of the expected up axis, of the other usual one, and of the expected heading.
-_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 240.0, 100.0, 10.0
+_GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 1000.0, 200.0, 30.0
 _MISFIT = 0.15  # At this misfit with the shape's axes, the log of an up axis's odds falls by e.
 
 
