@@ -22,7 +22,7 @@ from pcnets.training.loop import build_trainer
 from pcnets.training.own_code import OwnCode
 from pcnets.training.step import Initializer, Preparer
 
-_BATCH, _MOST_SSG_LAUNCHES = 32, 700
+_BATCH, _MOST_SSG_LAUNCHES = 32, 1200  # Two for each of 512 samples, and the rest.
 _EXPERIMENTS = {
     "SSG": "modelnet40_ssg",
     "MSG": "modelnet40_msg",
@@ -122,7 +122,7 @@ def _calls(title: str) -> Iterator[tuple[str, Callable[..., Any], tuple[Any, ...
 
 def _report(title: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Cost:
     topology = topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1")
-    sharding = jax.sharding.SingleDeviceSharding(topology.devices[0])
+    sharding = jax.sharding.make_single_device_sharding(topology.devices[0])
     placed = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments
     )
@@ -144,6 +144,8 @@ def main() -> None:
     points = np.zeros((_BATCH, 1024, 3), np.float32)
     kernel = functools.partial(sampling.sample_farthest, num_samples=512)
     _report("The sampling kernel", kernel, (points, points[..., 0], np.zeros(_BATCH, np.int32)))
+    with ops.gpu_kernels():
+        _report("SSG inference with that kernel", *next(_calls("SSG"))[1:])
     with ops.pure():
         calls = (call for title in _EXPERIMENTS for call in _calls(title))
         costs = {call[0]: _report(*call) for call in calls if re.search(only, call[0])}
