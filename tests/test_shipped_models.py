@@ -18,7 +18,11 @@ AFTER_THIN = {
     "train.warmup": 0.1,
     "augment.shift": 0.1,
 }
-FOLDERS = {"modelnet10": "modelnet40", "shapenet_part_categories": "shapenet_part", "scans": "airborne"}
+FOLDERS = {
+    "modelnet10": "modelnet40",
+    "shapenet_part_categories": "shapenet_part",
+    "scans": "airborne",
+}
 SECOND_STAGES = {
     "modelnet40_lite": {"train.learning_rate": 1.5e-3},
     "shapenet_part_lite": {"train.epochs": 42},
@@ -38,7 +42,9 @@ def test_a_model_has_its_experiments_recipe_and_the_score_that_is_documented(nam
     derived = {k: v for k, v in predictor.experiment.settings().items() if k not in given}
     assert predictor.experiment == experiment.changed(derived).without_paths()
     blank = predictor.experiment.empty_split(predictor.classes).blank_batch(1)
-    fresh = jax.eval_shape(pcnets.create_model(name).init, jax.random.key(0), blank.points, blank.features)
+    fresh = jax.eval_shape(
+        pcnets.create_model(name).init, jax.random.key(0), blank.points, blank.features
+    )
     chex.assert_trees_all_equal_shapes_and_dtypes(predictor.variables, fresh)
 
     score = f"{100 * read_header(MODELS[name]).results[experiment.task.headline]:.1f}"

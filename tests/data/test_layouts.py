@@ -169,7 +169,7 @@ def test_colors_are_not_taken_for_normals(tmp_path):
         load(tmp_path, normals=True)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_the_real_modelnet40(real_data):
     whole, ten = (load(real_data("modelnet40"), name) for name in ("modelnet40", "modelnet10"))
     assert (len(whole.train), len(whole.test), len(whole.train.classes)) == (9843, 2468, 40)

@@ -332,7 +332,7 @@ def test_an_output_appears_whole_or_not_at_all(segmenter, command, monkeypatch):
 
 
 def test_an_export_of_scans_gives_what_predict_does(segmenter, tmp_path):
-    predictor, cloud = pcnets.load(segmenter), surveys.survey(9, side=12)
+    predictor, cloud = pcnets.load(segmenter), surveys.survey(9, side=25)
     prepared = predictor.prepare(cloud)
     (found,) = exported(predictor, prepared, tmp_path)
     assert len(found) > 1
