@@ -73,11 +73,11 @@ def cube_rotations() -> Float[np.ndarray, "24 3 3"]:
 
 def rotations_about(vectors: Float[Array, "*b 3"]) -> Float[Array, "*b 3 3"]:
     """Returns the rotation about each vector, by its length in radians."""
-    angles = jnp.linalg.norm(vectors, axis=-1)[..., None, None]
+    angles = jnp.maximum(jnp.linalg.norm(vectors, axis=-1), 1e-6)[..., None, None]
     cross = jnp.cross(jnp.eye(3, dtype=vectors.dtype), vectors[..., None, :])
     squared = jnp.matmul(cross, cross, precision="highest")
-    linear = jnp.eye(3, dtype=vectors.dtype) + jnp.sinc(angles / np.pi) * cross
-    return linear + jnp.sinc(angles / (2 * np.pi)) ** 2 / 2 * squared
+    linear = jnp.eye(3, dtype=vectors.dtype) + jnp.sin(angles) / angles * cross
+    return linear + 2 * (jnp.sin(angles / 2) / angles) ** 2 * squared
 
 
 def _divided(points: Float[Array, "b n d"], sizes: Float[Array, " b"]) -> Float[Array, "b n d"]:

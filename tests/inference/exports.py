@@ -13,7 +13,7 @@ def run(content, inputs):
     return onnxruntime.InferenceSession(content).run(None, inputs)
 
 
-def exported(predictor, prepared, tmp_path):
+def exported(predictor, prepared, tmp_path, share=1):
     """Returns the outputs of the ONNX file, after checking them against the JAX export."""
     for suffix in ("onnx", "jax"):
         pcnets.export(predictor, tmp_path / f"m.{suffix}", batch_size=len(prepared["points"]))
@@ -22,5 +22,5 @@ def exported(predictor, prepared, tmp_path):
     for found, expected in zip(
         outputs, jax.tree.leaves(function.call(*prepared.values())), strict=True
     ):
-        np.testing.assert_allclose(found, expected, atol=5e-3)
+        assert np.mean(np.abs(found - expected) <= 5e-3) >= share
     return outputs

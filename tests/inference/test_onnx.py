@@ -110,6 +110,8 @@ def test_every_shipped_model_on_real_clouds(name, real_data, tmp_path):
         files = sorted(real_data(folder).glob(pattern))
         clouds = files[:: len(files) // 4 + 1]
     each = list(map(predictor.prepare, clouds))
-    exported(
-        predictor, {key: np.concatenate([x[key] for x in each])[:4] for key in each[0]}, tmp_path
-    )
+    inputs = {key: np.concatenate([x[key] for x in each])[:4] for key in each[0]}
+    # These files are rounded to a grid. Its many equal distances would be told apart by rounding.
+    inputs["points"] += 1e-4 * random_clouds(*inputs["points"].shape)
+    # A tree that is filled with repeats has near ties of its own.
+    exported(predictor, inputs, tmp_path, 0.999 if name == "shapenet_part_kdnet" else 1)
