@@ -65,6 +65,7 @@ def test_evaluation_reproduces_the_recorded_scores(name, real_data):
         assert results[metric] == pytest.approx(recorded[metric], abs=0.0012)
 
 
+@pytest.mark.slow
 def test_the_lite_model_names_raw_meshes(real_data):
     meshes = sorted(real_data("modelnet10_meshes").glob("*/test/*.off"))
     results = pcnets.load("modelnet40_lite").predict(meshes)

@@ -13,6 +13,8 @@ from pcnets.inference.forward import Program
 from tests.helpers import random_clouds, run_python
 from tests.inference.conftest import STRETCHES, box
 
+pytestmark = pytest.mark.slow  # They share the real network, trained.
+
 RNG = np.random.default_rng(1)
 POLE = box(RNG, STRETCHES["=pole"])
 
