@@ -16,7 +16,8 @@ from pcnets.data import DATASETS, Augmentation, DataSettings, Split
 from pcnets.models import MODELS, ModelSettings, Sizes
 from pcnets.tasks import TASKS, Classification, Task
 
-PATH_SETTINGS = "data.dir", "train.init_from"
+MODEL_SETTINGS = "train.init_from", "train.teacher"  # A path, or a shipped model's name.
+PATH_SETTINGS = "data.dir", *MODEL_SETTINGS
 CODE_SETTINGS = "model.name", "data.name", "task.loss", "train.optimizer"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pcnets._base.errors import UsageError, suggestion
 from pcnets.config import code
-from pcnets.config.experiment import CODE_SETTINGS, PATH_SETTINGS, Experiment
+from pcnets.config.experiment import CODE_SETTINGS, MODEL_SETTINGS, PATH_SETTINGS, Experiment
 from pcnets.config.schema import flattened, overridden
 
 type ExperimentLike = str | os.PathLike[str] | Experiment
@@ -81,8 +81,9 @@ def _with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, An
         return str((folder / Path(path).expanduser()).resolve())
 
     paths = {key: settings.get(key) for key in PATH_SETTINGS}
-    if paths["train.init_from"] in list(shipped_models()):
-        del paths["train.init_from"]
+    for setting in MODEL_SETTINGS:
+        if paths[setting] in list(shipped_models()):
+            del paths[setting]
     files = {key: code.file_of(settings.get(key)) for key in CODE_SETTINGS}
     return (
         settings

@@ -36,6 +36,8 @@ class TrainSettings:
     max_gradient_norm: Positive = 1.0
     precision: Precision = "float32"
     init_from: str | None = None
+    teacher: str | None = None
+    teacher_weight: Positive = 4.0
     freeze: Names = ()
     checkpoint_minutes: Amount = 3.0
 

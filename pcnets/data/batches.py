@@ -26,6 +26,7 @@ class Batch(NamedTuple):
         category: Each cloud's category, if its points are labelled with parts.
         class_weights: Each class's weight in a cloud's loss, or 0 if the cloud cannot have it.
         rotation: The rotation that each cloud has been given, if any.
+        taught: A teacher's descriptor of each cloud, in a run that has one.
     """
 
     points: Float[AnyArray, "b n d"]
@@ -36,6 +37,7 @@ class Batch(NamedTuple):
     category: Int[AnyArray, " b"] | None = None
     class_weights: Float[AnyArray, "b classes"] | None = None
     rotation: Float[AnyArray, "b d d"] | None = None
+    taught: Float[AnyArray, "b width"] | None = None
 
     @classmethod
     def stack(cls, clouds: Sequence[Batch], size: int, num_points: int) -> Batch:

@@ -84,6 +84,7 @@ class ObjectSettings(DataSettings):
     normalization: Normalization = "ball"
     keep_size: bool = False
     drop_strays: bool = False
+    train_on_val: bool = False
     conventions: bool = False
 
     @property

@@ -191,6 +191,10 @@ class Predictor:
         task = self.experiment.task
         return task.assess(self._forward(task).item_scores(split), split)
 
+    def descriptors(self, split: data.Split) -> np.ndarray:
+        """Returns a descriptor for each shape of a split, as the shapes stand there."""
+        return np.array(list(self._forward(Descriptors(), rotated=False).item_scores(split)))
+
     def calibrated_on(self, split: data.Split) -> Predictor:
         """Returns the same weights, with their confidence fitted to a validation split."""
         task = self.experiment.task

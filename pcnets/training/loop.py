@@ -22,6 +22,7 @@ from pcnets.inference.loading import open_model
 from pcnets.models import MODELS
 from pcnets.training import hosts
 from pcnets.training.checkpoints import Checkpoints, Position
+from pcnets.training.distillation import teacher_descriptors
 from pcnets.training.folder import RunFolder
 from pcnets.training.freezing import Frozen
 from pcnets.training.optimizers import Optimizer
@@ -56,8 +57,10 @@ def build_trainer(experiment: Experiment, model: nn.Module, steps: int, own: Own
     """Returns what takes an experiment's steps."""
     settings = experiment.train
     optimizer = Optimizer.of(settings, steps, own.optimizer)
-    bfloat16 = settings.precision == "bfloat16"
-    return Trainer(model, experiment.task, optimizer, own.loss, Frozen(settings.freeze), bfloat16)
+    frozen, bfloat16 = Frozen(settings.freeze), settings.precision == "bfloat16"
+    return Trainer(
+        model, experiment.task, optimizer, own.loss, frozen, bfloat16, settings.teacher_weight
+    )
 
 
 class _Loop:
@@ -89,6 +92,8 @@ class _Loop:
         )
         self.trainer = build_trainer(experiment, self.model, self.total_steps, own)
         parallel.make_room_for_programs()
+        self.teacher = open_model(self.settings.teacher) if self.settings.teacher else None
+        self.taught = self.teacher and teacher_descriptors(self.teacher, model, splits.train)
         if experiment.model.name not in MODELS:
             check_outputs(
                 self.model,
@@ -150,7 +155,10 @@ class _Loop:
         epoch, index = divmod(step, self.epoch_steps)
         rows = parallel.own_rows(parallel.padded_size(self.settings.batch_size))
         numbers, seed = self.order(epoch)[index], (self.settings.seed, step)
-        return parallel.shard(self.train.training_batch(numbers, rows, seed))
+        batch = self.train.training_batch(numbers, rows, seed)
+        if self.taught is not None:
+            batch = batch._replace(taught=self.taught[numbers.take(rows, mode="wrap")])
+        return parallel.shard(batch)
 
     def _bar(self) -> Any:
         done, index = divmod(self.position.step, self.epoch_steps)
@@ -219,4 +227,5 @@ class _Loop:
 
     def _predictor(self, variables: dict[str, Any]) -> Predictor:
         trained_on = [*self.splits.trained_on, *self.position.inherited]
+        trained_on += self.teacher.trained_on if self.teacher else ()
         return Predictor(self.experiment, self.splits.classes, variables, trained_on, self.model)

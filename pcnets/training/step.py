@@ -19,6 +19,7 @@ from pcnets.data.settings import Normalization
 from pcnets.models.network import Network
 from pcnets.tasks import Loss, Task
 from pcnets.tasks.base import Metrics
+from pcnets.training import distillation
 from pcnets.training.freezing import Frozen, merged
 from pcnets.training.optimizers import Optimizer
 
@@ -95,6 +96,7 @@ class Trainer(ComparedByContent):
 
     Attributes:
         loss: A user's function in place of the task's loss.
+        teacher_weight: The weight of `distillation.misalignment`, for batches that are `taught`.
     """
 
     model: nn.Module
@@ -103,6 +105,7 @@ class Trainer(ComparedByContent):
     loss: Loss | None = None
     frozen: Frozen = dataclasses.field(default_factory=Frozen)
     bfloat16: bool = False
+    teacher_weight: float = 0.0
 
     @functools.partial(jax.jit, static_argnums=0)
     def initial_state(self, variables: dict[str, Any]) -> State:
@@ -114,6 +117,7 @@ class Trainer(ComparedByContent):
     def step(self, state: State, inputs: StepInputs) -> tuple[State, Metrics]:
         """Returns the next state, and the task's metrics. `loss` is NaN if that is not finite."""
         batch, geometry, rngs = inputs
+        is_taught = batch.taught is not None
 
         def objective(params: Any) -> tuple[Array, Any]:
             with self.frozen.running_statistics():
@@ -126,11 +130,15 @@ class Trainer(ComparedByContent):
                     method=self.task.method,
                     mutable=["batch_stats"],
                     rngs=rngs,
+                    capture_intermediates=is_taught and distillation.is_head,
                 )
             if self.loss is None:
                 metrics = self.task.objective(outputs, batch)
             else:
                 metrics = self.task.objective_with(self.loss, outputs, batch)
+            if is_taught:
+                gap = distillation.misalignment(statistics.pop("intermediates"), batch)
+                metrics |= {"loss": metrics["loss"] + self.teacher_weight * gap, "teacher": gap}
             return metrics["loss"], (metrics, statistics)
 
         params: Any = self.frozen.trainable(state.variables["params"])

@@ -6,7 +6,7 @@ import pytest
 
 import pcnets
 from pcnets import UsageError
-from tests.helpers import STAND_IN, Pooled, random_clouds, two_kinds
+from tests.helpers import STAND_IN, Pooled, class_folders, random_clouds, two_kinds
 
 
 class PerPoint(nn.Module):
@@ -93,3 +93,16 @@ def test_only_orientation_any_holds_up_on_rotated_shapes(tmp_path):
         return run.results["accuracy"] - pcnets.load(run).evaluate(rotated=True)["accuracy"]
 
     assert loss("any") < 0.05 < 0.2 < loss("upright")
+
+
+def test_a_final_run_trains_on_the_val_split_too(tmp_path):
+    class_folders(tmp_path, {"train": 4, "val": 2, "test": 1})
+    apart, together = (
+        pcnets.load_data(
+            "custom_classification", data_dir=tmp_path, settings={"data.train_on_val": merged}
+        )
+        for merged in (False, True)
+    )
+    assert together.val is None
+    assert together.train.names == [*apart.train.names, *apart.val.names]
+    assert together.train.labels.tolist() == [*apart.train.labels, *apart.val.labels]

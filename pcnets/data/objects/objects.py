@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from pcnets._base import progress
+from pcnets._base import progress, storage
 from pcnets._base.errors import UsageError
 from pcnets.data import cache, strays
 from pcnets.data.batches import Batch, Seed
@@ -70,7 +70,10 @@ class Objects(Split[Shape, ObjectSettings]):
         def completed(split: Self) -> Self:
             return copy.replace(split.with_classes(classes), settings=settings)
 
-        return Splits(completed(train), completed(val) if val else None, completed(test))
+        train, test, val = completed(train), completed(test), completed(val) if val else None
+        if val and settings.train_on_val:
+            return Splits(train.followed_by(val), None, test)
+        return Splits(train, val, test)
 
     @override
     @classmethod
@@ -147,6 +150,16 @@ class Objects(Split[Shape, ObjectSettings]):
             items=[self.items[item] for item in chosen],
             names=[self.names[item] for item in chosen],
             labels=self.labels[chosen],
+        )
+
+    def followed_by(self, other: Self) -> Self:
+        """Returns a split of these shapes and those of another with the same classes."""
+        return copy.replace(
+            self,
+            items=[*self.items, *other.items],
+            names=[*self.names, *other.names],
+            labels=np.concatenate([self.labels, other.labels]),
+            fingerprint=storage.digest(self.fingerprint, other.fingerprint),
         )
 
     @classmethod

@@ -59,6 +59,11 @@ class Shapes(Objects):
     def select(self, chosen: Int[np.ndarray, " chosen"]) -> Self:
         return copy.replace(super().select(chosen), sublabels=self.sublabels[chosen])
 
+    @override
+    def followed_by(self, other: Self) -> Self:
+        sublabels = np.concatenate([self.sublabels, other.sublabels])
+        return copy.replace(super().followed_by(other), sublabels=sublabels)
+
     def __repr__(self) -> str:
         return f"{len(self):,} shapes of {len(self.classes)} classes"
 
