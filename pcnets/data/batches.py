@@ -14,6 +14,11 @@ type Seed = Sequence[int]
 UNLABELLED = -1
 
 
+def ruled_out[Labels: (int, Array)](labels: Labels) -> Labels:
+    """Converts a class to the label of a point that is only known not to have it, and back."""
+    return UNLABELLED - 1 - labels
+
+
 class Batch(NamedTuple):
     """Padded clouds. A cloud with no real point is padding, and counts for nothing.
 

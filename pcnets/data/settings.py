@@ -128,6 +128,7 @@ class ScanSettings(DataSettings):
     )
     words: tuple[str, ...] | None = None
     partly_labelled: bool | None = None
+    never_ignored: str | None = None
     keep_labels: bool = False
     variants: Annotated[int, pydantic.Field(ge=0, le=100)] = 0
     slope: Amount | None = None

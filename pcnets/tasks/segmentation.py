@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from pcnets._base.settings import Fraction, section
 from pcnets.data import UNLABELLED, Batch, Input, PartShapes, Scans, Split
+from pcnets.data.batches import ruled_out
 from pcnets.tasks import assessment
 from pcnets.tasks.assessment import Assessment, Mistake, named_metrics
 from pcnets.tasks.base import Metrics, Task
@@ -28,7 +29,7 @@ class _PointLabelling[Kind: Split](Task[Kind], abc.ABC):
     def loss_weights(self, batch: Batch) -> Array:
         assert batch.class_weights is not None
         weights = jnp.take_along_axis(batch.class_weights, jnp.maximum(batch.labels, 0), axis=1)
-        return jnp.where(batch.mask & (batch.labels != UNLABELLED), weights, 0)
+        return jnp.where(batch.mask & (batch.labels > UNLABELLED), weights, 0)
 
     @override
     def objective(self, outputs: Logits, batch: Batch) -> Metrics:
@@ -41,12 +42,18 @@ class _PointLabelling[Kind: Split](Task[Kind], abc.ABC):
         targets = spread + (1 - self.label_smoothing) * jax.nn.one_hot(labels, logits.shape[-1])
         highest = jax.lax.stop_gradient(logits.max(axis=-1, where=allowed, initial=-jnp.inf))
         shifted = jnp.where(allowed, logits - highest[..., None], 0)
-        losses = jnp.log(jnp.exp(shifted).sum(-1, where=allowed)) - (targets * shifted).sum(-1)
+        totals = jnp.exp(shifted).sum(-1, where=allowed)
+        losses = weights * (jnp.log(totals) - (targets * shifted).sum(-1))
+        losses += self._partial_losses(shifted, totals, batch)
         right = jnp.take_along_axis(shifted, labels[..., None], axis=-1)[..., 0] == 0
         return {
-            "loss": jnp.sum(weights * losses) / jnp.maximum(weights.sum(), 1),
+            "loss": losses.sum() / jnp.maximum(weights.sum(), 1),
             "accuracy": jnp.sum(counted & right) / jnp.maximum(counted.sum(), 1),
         }
+
+    def _partial_losses(self, logits: Logits, totals: Array, batch: Batch) -> Array | float:
+        """Returns the losses of points whose class is partly known. `totals` sum the odds."""
+        return 0.0
 
     @override
     def scores(self, outputs: Logits, batch: Batch) -> Logits:
@@ -120,6 +127,14 @@ class ScanSegmentation(_PointLabelling[Scans]):
 
     kind = Scans
     headline = "miou"
+
+    @override
+    def _partial_losses(self, logits: Logits, totals: Array, batch: Batch) -> Array:
+        """Returns minus the log of the probability of all classes but one that is ruled out."""
+        wrong = jnp.where(batch.mask, ruled_out(jnp.asarray(batch.labels)), UNLABELLED)
+        is_wrong = wrong[..., None] == jnp.arange(logits.shape[-1])
+        others = 1 - jnp.exp(logits).sum(-1, where=is_wrong) / totals
+        return -jnp.log(jnp.maximum(others, 1e-6))
 
     @override
     def result(self, scores: Any, given: Input, split: Scans) -> Segmentation:

@@ -179,3 +179,22 @@ def test_training_files_in_degrees_get_the_scales_of_those_in_metres(tmp_path):
     assert (degrees.voxel_size, degrees.radius) == pytest.approx(
         (metres.voxel_size, metres.radius), rel=0.1
     )
+
+
+def test_ignored_points_are_not_of_a_class_that_their_file_labels(tmp_path):
+    def save(folder, points):
+        roofs = np.where(is_high(points), 6, np.where(points[:, 0] < 20, 2, 0))
+        np.savetxt(folder / "town.txt", points)
+        np.savetxt(folder / "town.labels", roofs, "%d")
+        np.savetxt(folder / "wood.txt", points + 1)
+        np.savetxt(folder / "wood.labels", np.where(roofs == 2, 2, 0), "%d")
+
+    splits = load(tmp_path, save, ignore=[0], never_ignored="6")
+    town, wood = (
+        set(splits.train.training_batch(np.array([cell]), range(1), [0]).labels.ravel())
+        for cell in (0, splits.train.num_pieces() - 1)
+    )
+    assert (town, wood) == ({0, 1, -3}, {0, -1})
+    assert set(splits.test.truth(0)) == {0, 1, -1}
+    with pytest.raises(UsageError, match="never_ignored must be one of 2, 6"):
+        load(tmp_path, save, ignore=[0], never_ignored="roof")

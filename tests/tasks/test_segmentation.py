@@ -73,3 +73,11 @@ def test_scans_sum_their_confusion_first_and_count_every_point_of_a_voxel():
     )
     assert found.confusion[:2, :2].tolist() == [[3, 1], [0, 2]]
     assert (found.metrics["miou"], found.metrics["points"]) == (pytest.approx(17 / 24), 6)
+
+
+def test_a_point_that_is_not_of_one_class_pays_for_that_classs_probability_alone():
+    logits = np.log([[[0.5, 0.3, 0.2]] * 4], dtype=np.float32)
+    labels, mask = np.array([[0, -3, -1, -3]]), np.array([[True, True, True, False]])
+    batch = Batch(np.zeros((1, 4, 3)), mask, labels, class_weights=np.ones((1, 3), np.float32))
+    found = ScanSegmentation().objective(logits, batch)
+    assert found == pytest.approx({"loss": -np.log(0.5 * 0.7), "accuracy": 1})

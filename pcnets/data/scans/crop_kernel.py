@@ -21,7 +21,7 @@ def draw(
     scan: Rows,
     boxes: Float64[np.ndarray, "cells 2 3"],
     outputs: Int32[np.ndarray, " ids+1"],
-    weights: Float64[np.ndarray, " classes+1"],
+    weights: Float64[np.ndarray, " labels"],
     cell: int,
     chance: float,
     radius: float,

@@ -15,7 +15,7 @@ from pcnets._base import progress, threads
 from pcnets._base.errors import UsageError
 from pcnets._base.progress import log
 from pcnets.data import cache
-from pcnets.data.batches import UNLABELLED, Batch, Seed
+from pcnets.data.batches import UNLABELLED, Batch, Seed, ruled_out
 from pcnets.data.coordinates import count_not_finite
 from pcnets.data.orders import Order
 from pcnets.data.scans import cells, context, features, inspection, labels
@@ -41,7 +41,7 @@ class _Balance(NamedTuple):
 
     counts: Int[np.ndarray, " classes"]
     loss_weights: Float[np.ndarray, " classes"]
-    sampling_weights: Float[np.ndarray, " classes+1"]  # Indexing by -1 gives 0.
+    sampling_weights: Float[np.ndarray, " labels"]  # A negative label gives 0.
     cell_weights: Float[np.ndarray, " cells"]
 
 
@@ -63,6 +63,8 @@ class Scans(Split[Scan, ScanSettings]):
     @classmethod
     def load(cls, reader: DatasetReader, settings: ScanSettings) -> Splits:
         settings, reported = inspection.derive_settings(reader, settings)
+        if settings.never_ignored not in (None, *settings.classes):
+            raise UsageError(f"data.never_ignored must be one of {', '.join(settings.classes)}")
         cached = {split: _cached(reader, settings, split) for split in ("train", "val", "test")}
         problems = (problem for each in cached.values() for problem in each.problems)
         reader.report(problem for problem in problems if problem not in reported)
@@ -258,9 +260,9 @@ class Scans(Split[Scan, ScanSettings]):
         return scans
 
     def _cell(self, number: int) -> tuple[Scan, Int[np.ndarray, " ids+1"], int]:
-        """Returns the scan of a number from `order`, its `_outputs`, and the cell within it."""
+        """Returns the scan of a number from `order`, its `_targets`, and the cell within it."""
         item = int(self._first_cells.searchsorted(number, "right")) - 1
-        return self._drawn[item], self._outputs[item], int(number - self._first_cells[item])
+        return self._drawn[item], self._targets[item], int(number - self._first_cells[item])
 
     def _ground_and_roof(self) -> tuple[Any, ...]:
         """Returns the ids of the ground's class and an id of the roofs', if there are both."""
@@ -304,6 +306,19 @@ class Scans(Split[Scan, ScanSettings]):
         ]
 
     @functools.cached_property
+    def _targets(self) -> list[Int[np.ndarray, " ids+1"]]:
+        """The `_outputs` to train on, where `never_ignored` is ruled out for the ignored ids."""
+        if self.settings.never_ignored is None:
+            return self._outputs
+        output, targets = self.classes.index(self.settings.never_ignored), []
+        for number, outputs in enumerate(self._outputs):
+            # A variant may have been given roofs that its file has no label for.
+            is_labelled = output in self._outputs[number % len(self)]
+            is_ignored = np.append(outputs[:-1] == UNLABELLED, False)
+            targets.append(np.where(is_labelled & is_ignored, ruled_out(output), outputs))
+        return targets
+
+    @functools.cached_property
     def _balance(self) -> _Balance:
         by_cell = np.vstack([
             scan.counts @ (outputs[:-1, None] == np.arange(len(self.classes)))
@@ -316,7 +331,7 @@ class Scans(Split[Scan, ScanSettings]):
         cell_weights = by_cell @ sampling_weights
         by_scan = np.add.reduceat(cell_weights, self._first_cells[:-1]).clip(1)
         cell_weights *= np.repeat(by_scan**-self.settings.file_balance, np.diff(self._first_cells))
-        return _Balance(counts, loss_weights, np.append(sampling_weights, 0), cell_weights)
+        return _Balance(counts, loss_weights, np.pad(sampling_weights, (0, len(counts) + 1)), cell_weights)
 
 
 def _cached(
@@ -326,5 +341,6 @@ def _cached(
         scan, missing = preprocess(example.cloud, settings, labelled=True, variant=variant)
         return cache.Entry(scan, missing, count_not_finite(example.cloud))
 
-    unread = {"dir": None, "feature_means": None, "feature_scales": None, "file_balance": 0}
-    return reader.cached(split, entry, (copy.replace(settings, **unread, variants=0), variant))
+    unread = dict.fromkeys(("dir", "feature_means", "feature_scales", "never_ignored"))
+    key = copy.replace(settings, **unread, file_balance=0, variants=0), variant
+    return reader.cached(split, entry, key)

@@ -11,9 +11,10 @@ from pcnets.data.settings import ScanSettings
 
 _SPARSEST = 1 / 16
 _MOST_NOISE = 0.03  # As a share of the points.
+_DOUBLED = 0.3  # The share of variants in which two passes of the scanner disagree.
 _HALL_AREA = 0.15  # The share of the map that halls cover, on average.
 # In voxels.
-_ROUGHEST, _NOISE_RANGE, _WAVELENGTHS = 0.15, 150, (200, 800)
+_ROUGHEST, _PASS_OFFSET, _NOISE_RANGE, _WAVELENGTHS = 0.15, 0.3, 150, (200, 800)
 _HALL_SIDES, _HALL_HEIGHTS = (40, 400), (8, 60)
 
 
@@ -34,7 +35,7 @@ class Variant(NamedTuple):
 def varied(
     scan: Measurements, ids: Int[np.ndarray, " ids"], settings: ScanSettings, variant: Variant
 ) -> tuple[Measurements, Int[np.ndarray, " more"]]:
-    """Thins a scan, bends it into hills, and adds halls, roughness and unlabelled noise.
+    """Thins a scan, bends it into hills, and adds halls, roughness, a second pass and unlabelled noise.
 
     Returns:
         The new scan, and the label ids that its `truth` indexes.
@@ -63,6 +64,8 @@ def varied(
     points[:, 2] += rng.normal(0, _ROUGHEST * voxel * rng.random() ** 2, len(points))
     points[real:, 2] += _NOISE_RANGE * voxel * rng.uniform(-1, 1, len(noise))
     truth[real:] = UNLABELLED
+    if rng.random() < _DOUBLED:
+        points[rng.random(len(points)) < 0.5] += rng.normal(0, _PASS_OFFSET * voxel, 3)
     return Measurements(points, normals, values, truth), ids
 
 
