@@ -30,6 +30,11 @@ def shipped_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
 
 
+def is_shipped(model: Path | None) -> bool:
+    """Returns whether a file is one of the `shipped_models`."""
+    return bool(model and model.resolve() in map(Path.resolve, shipped_models().values()))
+
+
 def load_experiment(
     experiment: ExperimentLike, settings: Mapping[str, Any] | None = None
 ) -> Experiment:

@@ -23,6 +23,7 @@ from pcnets.data import Batch, Piece, Split, transforms
 from pcnets.data.settings import Normalization
 from pcnets.data.strays import without_strays
 from pcnets.models import rotations
+from pcnets.ops.precision import is_bfloat16
 
 type Rotations = Float[np.ndarray, "b d d"]
 type Group = tuple[tuple[int, Piece], ...]  # The pieces of a batch, each with its item's number.
@@ -68,7 +69,7 @@ class Program(ComparedByContent):
         if self.drop_strays:
             batch = without_strays(batch)
         batch = transforms.normalize(batch, self.normalization)
-        with ops.bfloat16(self.bfloat16):
+        with ops.bfloat16(self.bfloat16 or is_bfloat16()):
             outputs = self.model.apply(
                 variables,
                 batch.points,
@@ -95,8 +96,11 @@ class Forward:
     settings: EvaluateSettings
     largest_batch: int
 
-    def item_scores(self, split: Split) -> Iterator[Any]:
-        """Yields each item's scores, averaged over the votes."""
+    def item_scores(self, split: Split, like: int | None = None) -> Iterator[Any]:
+        """Yields each item's scores, averaged over the votes.
+
+        The batches may be sized `like` those for another number of pieces, which are compiled.
+        """
         total = split.num_pieces()
         pieces = (
             (item, piece)
@@ -107,7 +111,7 @@ class Forward:
             limits.within_memory("Lower data.num_points or train.batch_size."),
             progress.bar(None, "Scoring", "clouds", total=total) as bar,
         ):
-            size = self._batch_size(total)
+            size = self._batch_size(like or total)
             running = self._started(itertools.batched(pieces, size, strict=False), split, size)
             scored = (each for job in _one_ahead(running) for each in _finished(*job, bar))
             for item, outputs in itertools.groupby(scored, operator.itemgetter(0)):

@@ -13,6 +13,7 @@ from pcnets._base import storage
 from pcnets._base.errors import UsageError, in_file, suggestion
 from pcnets._base.settings import is_reference
 from pcnets.config import CONFIG_FILE, Experiment, code, load_experiment, shipped_models
+from pcnets.config.files import is_shipped
 from pcnets.data.objects import part_names
 from pcnets.data.sources.catalog import OWN_FOLDERS
 from pcnets.inference import model_file
@@ -73,7 +74,7 @@ def open_model(source: str | os.PathLike[str]) -> Predictor:
     if (given / CONFIG_FILE).is_file():  # Only the folder knows where the run's data lies.
         run = load_experiment(given / CONFIG_FILE)
         changes["data.dir"], copies = run.data.dir, run.code_files()
-    if path in shipped_models().values() and not experiment.data.is_cropped:
+    if is_shipped(path) and not experiment.data.is_cropped:
         changes["data.conventions"] = True  # They were trained on the original editions.
     if code.file_of(experiment.data.name):  # Without its loader, it is scored on a folder.
         folder = OWN_FOLDERS[experiment.task.kind.labelled_with]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -16,8 +16,10 @@ from pcnets._base import storage
 from pcnets._base.errors import UsageError
 from pcnets._base.fingerprint import fingerprint
 from pcnets.config import code, schema
-from pcnets.inference.pipeline import InputOptions
-from pcnets.inference.predictor import Predictor
+
+if TYPE_CHECKING:  # A predictor reads its pose network with this module.
+    from pcnets.inference.pipeline import InputOptions
+    from pcnets.inference.predictor import Predictor
 
 MODEL_FILE = "model.safetensors"
 FORMAT_VERSION = 2

@@ -61,19 +61,24 @@ class Pipeline:
     ) -> Iterator[tuple[Any, Any]]:
         """Yields each input with its result. A bad one raises, or else is passed to `on_error`."""
         for group in _in_groups(self._prepared(inputs, on_error)):
-            split = self._split_of([each for _, each in group])
-            scored = zip(group, split.items, self.forward.item_scores(split), strict=True)
+            split, known = self._posed([each for _, each in group])
+            scored = zip(group, split.items, known or self.forward.item_scores(split), strict=True)
             for (given, each), item, scores in scored:
                 yield given, self.result(scores, each._replace(item=item), split)
 
     def arrays(self, given: Any) -> Prepared:
         """Takes one input as far as the network."""
         ((_, prepared),) = self._prepared([given], None)
-        return Prepared(self._split_of([prepared]), prepared)
+        return Prepared(self._posed([prepared])[0], prepared)
 
-    def _split_of(self, inputs: Sequence[Input]) -> Split:
+    def _posed(self, inputs: Sequence[Input]) -> tuple[Split, list[Any] | None]:
+        """Returns the split of these inputs, and its scores if choosing the poses gave them."""
         split = self.empty.with_inputs(inputs)
-        return self.posing(split, inputs) if self.posing else split
+        if self.posing is None:
+            return split, None
+        split, scores = self.posing(split, inputs)
+        choice = self.posing.choice
+        return split, scores if choice and choice.forward is self.forward else None
 
     def _prepared(
         self, inputs: Iterable[Any], on_error: OnError | None

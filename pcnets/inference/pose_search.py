@@ -15,9 +15,9 @@ from pcnets.data import Batch
 from pcnets.data.objects.axes import dominant_axes
 from pcnets.data.strays import without_strays
 from pcnets.data.transforms import cube_rotations, normalize, rotate, rotations_about
-from pcnets.tasks.pose import PoseOutputs, of_anchor
+from pcnets.tasks.pose import HEADINGS, PoseOutputs, of_anchor
 
-type Rotations = Float[Array, "b 3 3"]
+type Rotations = Float[Array, "b *poses 3 3"]
 
 # Each view's frame, of which 0 is the file's and 1 the shape's own, and its `cube_rotations`.
 # The network errs differently in each.
@@ -28,6 +28,20 @@ _FILES_VIEW = 0.3  # So does the first, since the network is biased toward the a
 # The odds of the expected up axis, of the other usual one, and of the expected heading.
 _GIVEN_UP, _OTHER_UP, _GIVEN_HEADING = 1000.0, 200.0, 30.0
 _MISFIT = 0.15  # At this misfit with the shape's axes, the log of an up axis's odds falls by e.
+_UP_AXES, _CANDIDATES = 3, 6
+
+
+class Candidates(NamedTuple):
+    """The rotations that each shape may have been given, the likeliest first.
+
+    Attributes:
+        odds: Each one's probability over that of the first.
+        classes: The probability of each of the pose network's classes.
+    """
+
+    rotations: Float[Array, "b candidates 3 3"]
+    odds: Float[Array, "b candidates"]
+    classes: Float[Array, "b classes"]
 
 
 class _Votes(NamedTuple):
@@ -53,11 +67,10 @@ class PoseSearch(ComparedByContent):
     other_up: int
 
     @functools.partial(jax.jit, static_argnums=0)
-    def scores(self, variables: Any, batch: Batch, *_: None) -> tuple[Rotations, Array]:
-        """Returns the rotation that each shape has been given, and its class probabilities."""
+    def scores(self, variables: Any, batch: Batch, *_: None) -> Candidates:
         with jax.default_matmul_precision("highest"):
             votes, classes = self.votes(variables, batch)
-            return _elected(votes, self.is_upright, self.other_up), classes
+            return Candidates(*_likeliest(votes, self.is_upright, self.other_up), classes)
 
     def votes(self, variables: Any, batch: Batch) -> tuple[_Votes, Float[Array, "b classes"]]:
         """Returns every view's votes, and the class probabilities."""
@@ -87,23 +100,42 @@ class PoseSearch(ComparedByContent):
         return votes, classes / classes.sum(axis=1, keepdims=True)
 
 
-def _elected(votes: _Votes, is_upright: bool, other_up: int) -> Rotations:
-    """Chooses the up axis and then the heading, and favours the pose as it was given."""
-    ups, fronts = votes.poses[..., 2], votes.poses[..., 0]
-    if is_upright:
-        up = jnp.tile(jnp.array([0, 0, 1], jnp.float32), (len(ups), 1))
-    else:
-        _, fit_y, fit_z = jnp.exp(-votes.misfits / _MISFIT).T[..., None]
-        odds = jnp.where(ups[..., 2] > _ON_AXIS, _GIVEN_UP**fit_z, 1)
-        odds *= jnp.where(other_up * ups[..., 1] > _ON_AXIS, _OTHER_UP**fit_y, 1)
-        up = _on_axis(_mode(ups, votes.shares * odds))
+def _likeliest(votes: _Votes, is_upright: bool, other_up: int) -> tuple[Rotations, Array]:
+    """Returns a few poses, the likeliest first, and their odds, which favour the pose as given."""
+    ups = votes.poses[..., 2]
+    _, fit_y, fit_z = jnp.exp(-votes.misfits / _MISFIT).T[..., None]
+    priors = jnp.where(ups[..., 2] > _ON_AXIS, _GIVEN_UP**fit_z, 1)
+    priors *= jnp.where(other_up * ups[..., 1] > _ON_AXIS, _OTHER_UP**fit_y, 1)
 
-    agreement = (ups * up[:, None]).sum(axis=2)
-    shares = votes.shares * jnp.exp(10 * (agreement - 1))
-    odds = jnp.where(fronts[..., 0] > _ON_AXIS, _GIVEN_HEADING, 1)
-    front = _on_axis(_mode(_level(fronts, up[:, None]), shares * odds))
-    front = _level(front, up)
-    return jnp.stack([front, jnp.cross(up, front), up], axis=2)
+    def next_up(shares: Array, _: None) -> tuple[Array, tuple[Rotations, Array]]:
+        up = _on_axis(_mode(ups, shares))
+        is_alike = (ups * up[:, None]).sum(axis=2) > _ALIKE
+        poses, odds = _headings(votes, up)
+        odds *= shares.sum(axis=1, keepdims=True, where=is_alike)
+        return jnp.where(is_alike, 0, shares), (poses, odds)
+
+    if is_upright:
+        return _best(*_headings(votes, jnp.tile(jnp.array([0, 0, 1], jnp.float32), (len(ups), 1))))
+    poses, odds = jax.lax.scan(next_up, votes.shares * priors, length=_UP_AXES)[1]
+    return _best(jnp.hstack(list(poses)), jnp.hstack(list(odds)))
+
+
+def _headings(votes: _Votes, up: Float[Array, "b 3"]) -> tuple[Rotations, Float[Array, "b 4"]]:
+    """Returns the likeliest pose with this up axis and its quarter turns, and their shares."""
+    ups, fronts = votes.poses[..., 2], votes.poses[..., 0]
+    shares = votes.shares * jnp.exp(10 * ((ups * up[:, None]).sum(axis=2) - 1))
+    shares *= jnp.where(fronts[..., 0] > _ON_AXIS, _GIVEN_HEADING, 1)
+    fronts = _level(fronts, up[:, None])
+    front = _level(_on_axis(_mode(fronts, shares)), up)
+    pose = jnp.stack([front, jnp.cross(up, front), up], axis=2)
+    poses = pose[:, None] @ cube_rotations()[:HEADINGS]
+    near = (poses[..., 0] @ fronts.mT > np.sqrt(0.5)) * shares[:, None]
+    return poses, near.sum(axis=2) / shares.sum(axis=1, keepdims=True)
+
+
+def _best(poses: Rotations, odds: Array) -> tuple[Rotations, Array]:
+    odds, places = jax.lax.top_k(odds, min(_CANDIDATES, odds.shape[1]))
+    return of_anchor(poses, places), odds / odds[:, :1]
 
 
 def _mode(directions: Float[Array, "b votes 3"], shares: Array) -> Float[Array, "b 3"]:

@@ -14,17 +14,15 @@ import numpy as np
 from pcnets import data
 from pcnets._base.errors import UsageError, listed
 from pcnets._base.settings import is_reference
-from pcnets.config import EvaluateSettings, Experiment, load_experiment, shipped_models
+from pcnets.config import Experiment, load_experiment
 from pcnets.config.building import own_data
+from pcnets.config.files import is_shipped
 from pcnets.data.sources.catalog import OWN_FOLDERS
-from pcnets.inference import posing
 from pcnets.inference.forward import Forward, Program, Readout
 from pcnets.inference.pipeline import Descriptors, InputOptions, Pipeline, as_list
-from pcnets.inference.pose_search import PoseSearch
+from pcnets.inference.posing import Posing, has_pose_model
 from pcnets.inference.prepared import Prepared
 from pcnets.tasks import Assessment
-
-_POSES_AT_ONCE = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -213,48 +211,29 @@ class Predictor:
         empty = changed.experiment.empty_split(self.classes, options.category)
         if options.category is not None and not empty.categories:
             raise UsageError("only a model of parts takes a category")
-        readout = Descriptors() if embed else self.experiment.task
+        task = self.experiment.task
+        readout = Descriptors() if embed else task
         forward = model._forward(readout, rotated=False)  # Only `evaluate` rotates its shapes.
-        return Pipeline(empty, forward, readout.result, self._posing(options, empty.categories))
+        unless_given = "upright" if options.up_axis else "any"
+        usual = unless_given if self._takes_any_object else settings.orientation
+        posing = Posing.of(
+            empty,
+            model._forward(task, rotated=False),
+            task,
+            options.orientation or usual,
+            names=options.category is None and len(empty.categories) > 1,
+        )
+        return Pipeline(empty, forward, readout.result, posing)
 
     @functools.cached_property
     def _takes_any_object(self) -> bool:
         """Whether it is a shipped model of objects, whose users may know nothing of its data."""
-        is_shipped = self.path in [path.absolute() for path in shipped_models().values()]
-        return is_shipped and posing.has_pose_model(self.experiment.data)
+        return is_shipped(self.path) and has_pose_model(self.experiment.data)
 
     @functools.cached_property
     def as_it_predicts(self) -> Predictor:
         """The same weights with the settings of `predict`, where a shipped model drops strays."""
         return self.changed({"data.drop_strays": True} if self._takes_any_object else {})
-
-    def _posing(self, options: InputOptions, categories: Sequence[str]) -> posing.Posing | None:
-        """Returns the step that finds what the options leave unknown, if they leave anything."""
-        settings = self.experiment.data
-        unless_given = "upright" if options.up_axis else "any"
-        usual = unless_given if self._takes_any_object else settings.orientation
-        orientation = options.orientation or usual
-        turns = posing.exceeds(orientation, settings.orientation)
-        names = options.category is None and len(categories) > 1
-        if not (turns or names):
-            return None
-        finder = (
-            _open_shipped(posing.pose_model(settings))
-            if turns or posing.has_pose_model(settings)
-            else None
-        )
-        if finder is None or (names and not set(categories) <= set(finder.classes)):
-            raise UsageError(f"this model needs a category. Choose from {', '.join(categories)}.")
-        forward = finder._search(orientation != "any", -1 if settings.up_axis == "y" else 1)
-        return posing.Posing(finder.experiment.empty_split(finder.classes), forward, turns, names)
-
-    def _search(self, is_upright: bool, other_up: int) -> Forward:
-        if (key := (PoseSearch, is_upright, other_up)) not in self._forwards:
-            search = PoseSearch(self.model, is_upright, other_up)
-            self._forwards[key] = Forward(
-                search, self.variables, EvaluateSettings(), _POSES_AT_ONCE
-            )
-        return self._forwards[key]
 
     def check_trusted(self, setting: str) -> None:
         """Raises if a setting names code to run, unless the user has allowed that."""
@@ -289,13 +268,6 @@ class Predictor:
     def _forwards(self) -> dict[object, Forward]:
         """Keeps the weights on the devices from one call to the next."""
         return {}
-
-
-@functools.cache
-def _open_shipped(name: str) -> Predictor:
-    from pcnets.inference.loading import open_model  # Which makes predictors, and imports this.
-
-    return open_model(shipped_models()[name])
 
 
 def _given(settings: Mapping[str, Any]) -> dict[str, Any]:

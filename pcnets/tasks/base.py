@@ -72,6 +72,10 @@ class Task[Kind: Split](abc.ABC):
         """Converts averaged scores to those that users see."""
         return scores
 
+    def certainty(self, scores: Any) -> Any:
+        """Returns how sure an item's scores are, from 0 to about 1, for each class or in all."""
+        return 1.0
+
     def order(self, train: Kind, batch_size: int, seed: Seed) -> Order:
         """Returns the batches of one pass over the training split."""
         return train.order(batch_size, seed)

@@ -67,6 +67,10 @@ class Classification(Task[Shapes]):
         return powers / powers.sum(axis=-1, keepdims=True)
 
     @override
+    def certainty(self, scores: Any) -> Any:
+        return scores / (1 - self.label_smoothing)
+
+    @override
     def calibrated_on(self, scores: Iterable[Any], split: Shapes) -> Self:
         """Chooses the temperature at which the mean confidence is the accuracy."""
         if len(split) < _ENOUGH_TO_CALIBRATE:

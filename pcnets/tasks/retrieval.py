@@ -92,6 +92,10 @@ class Retrieval(Task[Shapes]):
         return Classification().result(scores[1], given, split)
 
     @override
+    def certainty(self, scores: Any) -> Any:
+        return scores[1]
+
+    @override
     def assess(self, scores: Iterable[Any], split: Shapes) -> Assessment:
         """Returns SHREC's metrics, averaged over queries and, as `macro_`, over classes."""
         descriptors, probabilities = map(np.array, zip(*scores, strict=True))

@@ -20,6 +20,8 @@ from pcnets.tasks.results import Segmentation
 type Logits = Float[Array, "b n classes"]
 type PointScores = Iterable[Float[np.ndarray, "points classes"]]  # For each item in turn.
 
+_PARTS_POWER = 8  # Even in a wrong pose most points are sure of a part, so small doubts must count.
+
 
 @section
 class _PointLabelling[Kind: Split](Task[Kind], abc.ABC):
@@ -80,6 +82,12 @@ class PartSegmentation(_PointLabelling[PartShapes]):
         ids, up_axis = split.parts.ids, split.settings.up_axis
         no_label = _unused_id(ids)
         return Segmentation(given.cloud, split.classes, ids, no_label, up_axis, scores, given.rows)
+
+    @override
+    def certainty(self, scores: Any) -> float:
+        # Smoothing is spread over a category's parts, which are those that have any probability.
+        highest = 1 - self.label_smoothing * (1 - 1 / np.count_nonzero(scores.any(axis=0)))
+        return float(scores.max(axis=1).mean() / highest) ** _PARTS_POWER
 
     @override
     def assess(self, scores: PointScores, split: PartShapes) -> Assessment:
