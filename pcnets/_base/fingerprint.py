@@ -39,15 +39,15 @@ class ComparedByContent:
     """
 
     @functools.cached_property
-    def _key(self) -> tuple[str, str]:
+    def content_key(self) -> tuple[str, str]:
         # The `repr` tells apart the objects of libraries that the fingerprint cannot see into.
         return fingerprint(self), repr(self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ComparedByContent) and self._key == other._key
+        return isinstance(other, ComparedByContent) and self.content_key == other.content_key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.content_key)
 
 
 def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[object]:

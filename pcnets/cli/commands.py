@@ -47,13 +47,14 @@ def _evaluate(given: flags.FlagValues, _: Sequence[str]) -> None:
 
 def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
     """Classifies the FILEs or FOLDERs that follow, or writes them again with labels."""
+    from pcnets.inference import traces
     from pcnets.inference.labelling import Host, predict_files
     from pcnets.inference.pipeline import InputOptions
 
     process.set_up()
     host = Host(*process.place_among_hosts()) if given.distributed else None
     failures = _Failures()
-    for outcome in predict_files(
+    outcomes = predict_files(
         _model(given),
         files,
         InputOptions(
@@ -70,8 +71,10 @@ def _predict(given: flags.FlagValues, files: Sequence[str]) -> int:
         overwrite=given.overwrite,
         host=host,
         top=given.top,
-    ):
-        print(json.dumps(outcome.values) if given.json else outcome.text, flush=True)
+    )
+    with traces.kept():
+        for outcome in outcomes:
+            print(json.dumps(outcome.values) if given.json else outcome.text, flush=True)
     return failures.count
 
 

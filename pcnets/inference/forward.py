@@ -22,6 +22,7 @@ from pcnets.config import EvaluateSettings
 from pcnets.data import Batch, Piece, Split, transforms
 from pcnets.data.settings import Normalization
 from pcnets.data.strays import without_strays
+from pcnets.inference import traces
 from pcnets.models import rotations
 from pcnets.ops.precision import is_bfloat16
 
@@ -89,12 +90,17 @@ class Program(ComparedByContent):
 
 @dataclasses.dataclass(frozen=True)
 class Forward:
-    """Cuts items into network inputs, scores those in batches, and joins the scores again."""
+    """Cuts items into network inputs, scores those in batches, and joins the scores again.
+
+    Attributes:
+        is_built_in: Whether the program is all pcnets' own code, so that its trace can be kept.
+    """
 
     program: Scorer
     variables: Any
     settings: EvaluateSettings
     largest_batch: int
+    is_built_in: bool = False
 
     def item_scores(self, split: Split, like: int | None = None) -> Iterator[Any]:
         """Yields each item's scores, averaged over the votes.
@@ -148,9 +154,12 @@ class Forward:
     def _start(self, batch: Batch, matrices: Rotations | None, seed: Any) -> Any:
         rows = parallel.own_rows(len(batch.mask))
         share = jax.tree.map(lambda array: array[rows.start : rows.stop], (batch, matrices))
+        scores = self.program.scores
+        if self.is_built_in:
+            scores = functools.partial(traces.scores, self.program)
         with parallel.all_devices():
             try:
-                return self.program.scores(self._on_devices, *parallel.shard(share), seed)
+                return scores(self._on_devices, *parallel.shard(share), seed)
             except (flax.errors.ScopeParamShapeError, flax.errors.ScopeParamNotFoundError) as error:
                 raise UsageError(
                     f"the module does not fit the weights: {first_line(error)}"

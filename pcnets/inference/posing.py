@@ -121,5 +121,5 @@ def _search(name: str, is_upright: bool, other_up: int) -> tuple[Split, Forward]
     header, variables = model_file.read(shipped_models()[name])
     experiment = Experiment.from_settings(header.experiment)
     search = PoseSearch(experiment.build_model(header.classes), is_upright, other_up)
-    forward = Forward(search, variables, EvaluateSettings(), _POSES_AT_ONCE)
+    forward = Forward(search, variables, EvaluateSettings(), _POSES_AT_ONCE, is_built_in=True)
     return experiment.empty_split(header.classes), forward

@@ -259,8 +259,11 @@ class Predictor:
                 experiment.evaluate.precision == "bfloat16",
             )
             settings = copy.replace(experiment.evaluate, **changes)
+            is_own = self.module is not None or not type(readout).__module__.startswith("pcnets.")
+            # Tracing in bfloat16 is what says if the processor lacks it.
+            is_built_in = not (is_own or is_reference(experiment.model.name) or program.bfloat16)
             self._forwards[key] = Forward(
-                program, self.variables, settings, experiment.train.batch_size
+                program, self.variables, settings, experiment.train.batch_size, is_built_in
             )
         return self._forwards[key]
 

@@ -57,9 +57,18 @@ def by_platform[Result](
     # On an accelerator, merely tracing `cpu` would compile kernels in vain.
     if jax.default_backend() != "cpu" or not has_kernels():
         return plain(*arguments)
+    arguments = varying_like(arguments, arguments)
+    if _is_bound_to_cpus():  # Tracing both forms would nearly double the time to a first result.
+        return cpu(*arguments)
     # Outside jit, a gradient would allocate the activations of the form that does not run.
     plain = jax.checkpoint(plain)
-    return jax.lax.platform_dependent(*varying_like(arguments, arguments), cpu=cpu, default=plain)
+    return jax.lax.platform_dependent(*arguments, cpu=cpu, default=plain)
+
+
+def _is_bound_to_cpus() -> bool:
+    """Returns whether the current mesh says that the program will run on CPUs."""
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return device is not None and device.device_kind == "cpu"
 
 
 def differentiated_as[Result](

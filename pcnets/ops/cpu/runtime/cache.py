@@ -41,7 +41,7 @@ def load_or_compile(function: Callable[[int], int], name: str) -> Any:
 def on_host[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a kernel that Python calls with NumPy arrays. It may allocate, and frees the GIL."""
     kernel: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    sources = _digest_of(Path(inspect.getfile(function)).parent)
+    sources = digest_of(Path(inspect.getfile(function)).parent)
     if cache := _cache_of(function, f"{function.__name__}_{sources}"):
         kernel._cache = cache
     return kernel
@@ -50,10 +50,11 @@ def on_host[Function: Callable[..., Any]](function: Function) -> Function:
 @functools.cache
 def source_digest() -> str:
     """Returns a hash of all kernel sources. Numba would miss an edit to a function's callees."""
-    return _digest_of(Path(__file__).parents[1])
+    return digest_of(Path(__file__).parents[1])
 
 
-def _digest_of(package: Path) -> str:
+def digest_of(package: Path) -> str:
+    """Returns a hash of a package's sources."""
     return storage.digest(*(path.read_bytes() for path in sorted(package.rglob("*.py"))))
 
 

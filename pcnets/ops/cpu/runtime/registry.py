@@ -1,5 +1,6 @@
 """Compiles a kernel for its operands' types, once per machine, and registers it with XLA."""
 
+import pkgutil
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ from pcnets.ops.cpu.runtime.native import symbol
 type Operands = tuple[tuple[np.dtype, int], ...]  # Each one's dtype and rank, less the batch axes.
 
 _lock = threading.Lock()
-_kernels: dict[str, tuple[Callable[..., None], Operands]] = {}
+_kernels: dict[str, tuple[Callable[..., None], Operands, Operands]] = {}
 _callbacks: dict[str, tuple[Any, Any]] = {}  # XLA holds only their addresses.
 
 
@@ -28,9 +29,27 @@ def target_name(kernel: Callable[..., None], inputs: Operands, outputs: Operands
     name = f"pcnets_{kernel.__name__.strip('_')}_{key}"
     with _lock:
         if name not in _callbacks:
-            _kernels[name] = kernel, inputs + outputs
+            _kernels[name] = kernel, inputs, outputs
             _callbacks[name] = _register(name, output_rank=outputs[0][1])
     return name
+
+
+def described() -> dict[str, list[Any]]:
+    """Returns the registered kernels by name, as JSON values for `register_described`."""
+    return {
+        name: [
+            f"{kernel.__module__}:{kernel.__name__}",
+            *([(dtype.name, rank) for dtype, rank in side] for side in sides),
+        ]
+        for name, (kernel, *sides) in list(_kernels.items())
+    }
+
+
+def register_described(description: list[Any]) -> None:
+    """Registers a kernel that a program from another process calls."""
+    kernel, *sides = description
+    inputs, outputs = (tuple((np.dtype(name), rank) for name, rank in side) for side in sides)
+    target_name(pkgutil.resolve_name(kernel), inputs, outputs)
 
 
 def _register(name: str, output_rank: int) -> tuple[Any, Any]:
@@ -58,7 +77,7 @@ def _run_item(typing: Any, name: Type, job: Type, item: Type) -> Definition | No
     """Calls the named kernel with one item's share of each operand."""
     if not isinstance(name, types.StringLiteral):
         return None
-    kernel, operands = _kernels[name.literal_value]
+    kernel, inputs, outputs = _kernels[name.literal_value]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def invoke(function: Any, argument_types: list[Type], arguments: list[Any]) -> Any:
@@ -67,7 +86,7 @@ def _run_item(typing: Any, name: Type, job: Type, item: Type) -> Definition | No
             return context.get_function(callee, resolved)(builder, arguments)
 
         word, array_types, arrays = types.int64, [], []
-        for position, (dtype, rank) in enumerate(operands):
+        for position, (dtype, rank) in enumerate(inputs + outputs):
             array_type = types.Array(numba.from_dtype(dtype), rank, "C")
             arguments = [
                 *values[1:],
