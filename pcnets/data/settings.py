@@ -13,6 +13,7 @@ from pcnets._base.settings import (
     Names,
     PointCount,
     Positive,
+    Probability,
     UserTable,
     one_of,
     section,
@@ -131,6 +132,7 @@ class ScanSettings(DataSettings):
     never_ignored: str | None = None
     keep_labels: bool = False
     variants: Annotated[int, pydantic.Field(ge=0, le=100)] = 0
+    second_passes: Probability = 0.0
     slope: Amount | None = None
     file_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
 

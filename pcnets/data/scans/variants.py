@@ -11,7 +11,6 @@ from pcnets.data.settings import ScanSettings
 
 _SPARSEST = 1 / 16
 _MOST_NOISE = 0.03  # As a share of the points.
-_DOUBLED = 0.3  # The share of variants in which two passes of the scanner disagree.
 _HALL_AREA = 0.15  # The share of the map that halls cover, on average.
 # In voxels.
 _ROUGHEST, _PASS_OFFSET, _NOISE_RANGE, _WAVELENGTHS = 0.15, 0.3, 150, (200, 800)
@@ -64,7 +63,7 @@ def varied(
     points[:, 2] += rng.normal(0, _ROUGHEST * voxel * rng.random() ** 2, len(points))
     points[real:, 2] += _NOISE_RANGE * voxel * rng.uniform(-1, 1, len(noise))
     truth[real:] = UNLABELLED
-    if rng.random() < _DOUBLED:
+    if rng.random() < settings.second_passes:
         points[rng.random(len(points)) < 0.5] += rng.normal(0, _PASS_OFFSET * voxel, 3)
     return Measurements(points, normals, values, truth), ids
 
