@@ -25,7 +25,8 @@ FOLDERS = {
 }
 SECOND_STAGES = {
     "modelnet40_lite": {"train.learning_rate": 1.5e-3},
-    "shapenet_part_lite": {"train.epochs": 42},
+    "shapenet_part_lite": {"train.epochs": 42, "data.drop_strays": False},
+    "shapenet_part_kdnet": {"data.drop_strays": False},
     "modelnet40_ssg": AFTER_THIN,
     "modelnet40_msg": AFTER_THIN,
 }

@@ -135,6 +135,7 @@ class ScanSettings(DataSettings):
     second_passes: Probability = 0.0
     slope: Amount | None = None
     file_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
+    class_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.25
 
     is_cropped: ClassVar[bool] = True
 

@@ -44,7 +44,7 @@ class PoseChoice:
         is_tried[:, 0] = False
         shapes, poses = np.nonzero(is_tried)
         others = self.forward.item_scores(_turned(split, found, shapes, poses), like=len(split))
-        for shape, pose, other in zip(shapes, poses, others, strict=True):
+        for shape, pose, other in zip(shapes.tolist(), poses.tolist(), others, strict=True):
             odds = found[shape].odds[pose]
             merit = self._certainty(other, found[shape]) * odds ** (1 / _CERTAINTY_POWER)
             if merit > merits[shape]:

@@ -244,7 +244,7 @@ class Predictor:
                 f"\nIf you trust it, add --trust_code, or in Python trust_code=True."
             )
 
-    def _forward(self, readout: Readout, **changes: bool) -> Forward:
+    def _forward(self, readout: Readout, **changes: Any) -> Forward:
         experiment = self.experiment
         if not hasattr(self.model, readout.method):
             name = type(self.model).__name__

@@ -39,7 +39,7 @@ def is_head(module: nn.Module, method: str) -> bool:
     return isinstance(module, ClassifierHead) and module.path == ("head",) and method == "__call__"
 
 
-def misalignment(captured: dict[str, Any], batch: Batch) -> Float[Array, ""]:
+def misalignment(captured: Any, batch: Batch) -> Float[Array, ""]:
     """Returns one minus the centered kernel alignment of the student's and teacher's descriptors.
 
     It is 0 if both find the same shapes of the batch alike (Kornblith et al. 2019). Their widths

@@ -60,7 +60,8 @@ class Shapes(Objects):
         return copy.replace(super().select(chosen), sublabels=self.sublabels[chosen])
 
     @override
-    def followed_by(self, other: Self) -> Self:
+    def followed_by(self, other: Objects) -> Self:
+        assert isinstance(other, Shapes)
         sublabels = np.concatenate([self.sublabels, other.sublabels])
         return copy.replace(super().followed_by(other), sublabels=sublabels)
 

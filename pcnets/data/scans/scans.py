@@ -31,7 +31,7 @@ from pcnets.ops.cpu.availability import has_kernels
 
 # A class gains by a power of how many times rarer it is than the commonest, up to a cap.
 _SAMPLING_POWER, _SAMPLING_CAP = 0.5, 20.0
-_LOSS_POWER, _LOSS_CAP = 0.25, 4.0
+_LOSS_CAP = 4.0
 _LEAST_ROOFS = 0.01  # As a share of the open ground.
 _FAR_SPACING = 2  # How many times closer or wider than in training a scan's points may lie.
 
@@ -326,12 +326,14 @@ class Scans(Split[Scan, ScanSettings]):
         ])  # fmt: skip
         counts = by_cell.sum(axis=0)
         rarity = counts.max(initial=0) / np.maximum(counts, 1)
-        loss_weights = np.minimum(rarity**_LOSS_POWER, _LOSS_CAP).astype(np.float32)
+        loss_weights = np.minimum(rarity**self.settings.class_balance, _LOSS_CAP).astype(np.float32)
         sampling_weights = np.minimum(rarity**_SAMPLING_POWER, _SAMPLING_CAP)
         cell_weights = by_cell @ sampling_weights
         by_scan = np.add.reduceat(cell_weights, self._first_cells[:-1]).clip(1)
         cell_weights *= np.repeat(by_scan**-self.settings.file_balance, np.diff(self._first_cells))
-        return _Balance(counts, loss_weights, np.pad(sampling_weights, (0, len(counts) + 1)), cell_weights)
+        return _Balance(
+            counts, loss_weights, np.pad(sampling_weights, (0, len(counts) + 1)), cell_weights
+        )
 
 
 def _cached(
@@ -342,5 +344,5 @@ def _cached(
         return cache.Entry(scan, missing, count_not_finite(example.cloud))
 
     unread = dict.fromkeys(("dir", "feature_means", "feature_scales", "never_ignored"))
-    key = copy.replace(settings, **unread, file_balance=0, variants=0), variant
+    key = copy.replace(settings, **unread, file_balance=0, class_balance=0, variants=0), variant
     return reader.cached(split, entry, key)

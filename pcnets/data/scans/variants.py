@@ -34,7 +34,7 @@ class Variant(NamedTuple):
 def varied(
     scan: Measurements, ids: Int[np.ndarray, " ids"], settings: ScanSettings, variant: Variant
 ) -> tuple[Measurements, Int[np.ndarray, " more"]]:
-    """Thins a scan, bends it into hills, and adds halls, roughness, a second pass and unlabelled noise.
+    """Thins a scan, bends it into hills, and adds halls, roughness, a second pass and noise.
 
     Returns:
         The new scan, and the label ids that its `truth` indexes.
@@ -65,6 +65,7 @@ def varied(
     truth[real:] = UNLABELLED
     if rng.random() < settings.second_passes:
         points[rng.random(len(points)) < 0.5] += rng.normal(0, _PASS_OFFSET * voxel, 3)
+        points[:, 2] += rng.normal(0, _PASS_OFFSET * voxel * rng.random(), len(points))
     return Measurements(points, normals, values, truth), ids
 
 
