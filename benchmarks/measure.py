@@ -33,6 +33,7 @@ AVX2_ONLY = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 _REPEATS, _LEAST_SECONDS, _MOST_SECONDS = 3, 1.0, 6.0
+_LONG_SECONDS = 300  # A first call that takes this long gains nothing from a warm-up.
 
 
 class Unavailable(Exception):
@@ -102,8 +103,10 @@ def _measure(contender: Contender, given: Any, device: str) -> Measurement:
     module, _, function = f"benchmarks.{contender.function}".rpartition(".")
     began = time.perf_counter()
     work = getattr(importlib.import_module(module), function)(given, device, *contender.arguments)
+    ready = time.perf_counter()
     work()
-    first, times = time.perf_counter() - began, []
+    done = time.perf_counter()
+    first, times = done - began, [done - ready] if done - ready > _LONG_SECONDS else []
     while sum(times) < _LEAST_SECONDS or (len(times) < _REPEATS and sum(times) < _MOST_SECONDS):
         start = time.perf_counter()
         work()
