@@ -27,6 +27,14 @@ SECOND_STAGES = {
     "modelnet40_lite": {"train.learning_rate": 1.5e-3},
     "shapenet_part_lite": {"train.epochs": 42, "data.drop_strays": False},
     "shapenet_part_kdnet": {"data.drop_strays": False},
+    "modelnet40_pose": {
+        "train.epochs": 30,
+        "train.min_epoch_steps": 370,
+        "train.batch_size": 256,
+        "train.seed": 1,
+        "train.precision": "bfloat16",
+    },
+    "airborne": {"train.precision": "bfloat16"},
     "modelnet40_ssg": AFTER_THIN,
     "modelnet40_msg": AFTER_THIN,
 }
