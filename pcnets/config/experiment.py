@@ -71,7 +71,7 @@ class Experiment:
 
     def for_weights_of(self, trained: Experiment) -> Experiment:
         """Returns a copy with the inputs and the residual blocks of a model to fine-tune."""
-        model = self.model
+        model: Any = self.model
         if model.name == trained.model.name and hasattr(model, "blocks"):
             model = copy.replace(model, blocks=vars(trained.model)["blocks"])
         return copy.replace(self, model=model, data=self.data.for_weights_of(trained.data))

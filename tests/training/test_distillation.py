@@ -29,7 +29,7 @@ def test_padding_does_not_count():
     assert gap(student, teacher) > 0.05
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_student_comes_to_agree_with_its_teacher_and_inherits_what_that_has_seen(tmp_path):
     clouds, labels = two_kinds()
     teacher = pcnets.train(

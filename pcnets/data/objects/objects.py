@@ -148,11 +148,11 @@ class Objects(Split[Shape, ObjectSettings]):
         return copy.replace(
             self,
             items=[self.items[item] for item in chosen],
-            names=[self.names[item] for item in chosen],
+            names=[self.names[item] for item in chosen.tolist()],
             labels=self.labels[chosen],
         )
 
-    def followed_by(self, other: Self) -> Self:
+    def followed_by(self, other: Objects) -> Self:
         """Returns a split of these shapes and those of another with the same classes."""
         return copy.replace(
             self,
