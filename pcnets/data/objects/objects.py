@@ -148,7 +148,7 @@ class Objects(Split[Shape, ObjectSettings]):
         return copy.replace(
             self,
             items=[self.items[item] for item in chosen],
-            names=[self.names[item] for item in chosen.tolist()],
+            names=[self.names[int(item)] for item in chosen],
             labels=self.labels[chosen],
         )
 
