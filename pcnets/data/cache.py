@@ -10,7 +10,7 @@ import numpy as np
 
 from pcnets._base import storage
 
-FORMAT = 5  # Raise it when the files here, or what readers and preprocessing put in them, change.
+FORMAT = 6  # Raise it when the files here, or what readers and preprocessing put in them, change.
 
 
 class Entry(NamedTuple):

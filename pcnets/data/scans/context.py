@@ -17,6 +17,7 @@ _LOCAL_GROUND_CELL, _LOCAL_HEIGHT_UNIT = 8, 4
 # A voxel's gap to its neighbours, over the usual gap around it. Within the first it is part of a
 # surface, and beyond the second it is isolated. The third is over the usual gap of the whole scan.
 _SUPPORTED, _ISOLATED, _STRAY = 2.5, 8, 40
+_BURST = 12  # Fewer deep voxels than this in a column are noise, however close together.
 _FLAT = 0.1  # The thickness over the width of a surface, however sparse it is.
 
 WIDTHS = {
@@ -35,15 +36,10 @@ class Context:
 
     @functools.cached_property
     def is_noise(self) -> Bool[np.ndarray, " m"]:
-        """Marks isolated voxels and loose ones deep under the ground, if noise is dropped."""
+        """Marks isolated voxels and those deep under the ground, if noise is dropped."""
         if not self._settings.drop_noise:
             return np.zeros(len(self._points), bool)
-        is_noise = self._is_isolated
-        if self._is_upright:
-            ground = self._ground[self._columns.of_point, terrain.OPENINGS.index(27)]
-            is_deep = self._points[:, 2] < ground - _DEEPEST_BELOW_GROUND * self._voxel
-            is_noise = is_noise | is_deep & ~self._is_supported
-        return is_noise
+        return self._is_isolated | self._is_sunken if self._is_upright else self._is_isolated
 
     def features(self, names: Sequence[str]) -> Float32[np.ndarray, "kept c"]:
         """Returns the named features of the voxels that are not noise, all of about unit size."""
@@ -112,8 +108,23 @@ class Context:
         return terrain.Columns(self._points, _COLUMN * self._voxel)
 
     @functools.cached_property
-    def _ground(self) -> Float[np.ndarray, "columns openings"]:
+    def _is_sunken(self) -> Bool[np.ndarray, " m"]:
+        """Marks the voxels that lie deep in a narrow pit, but for those of a shaft or a trunk."""
+        columns = self._columns.of_point
+        ground = self._first_ground[columns, terrain.OPENINGS.index(27)]
+        is_deep = self._points[:, 2] < ground - _DEEPEST_BELOW_GROUND * self._voxel
+        is_many = np.bincount(columns, is_deep & self._is_supported) >= _BURST
+        return is_deep & ~(self._is_supported & is_many[columns])
+
+    @functools.cached_property
+    def _first_ground(self) -> Float[np.ndarray, "columns openings"]:
         return self._columns.ground(self._is_supported)
+
+    @functools.cached_property
+    def _ground(self) -> Float[np.ndarray, "columns openings"]:
+        if not (self._is_supported & self.is_noise).any():
+            return self._first_ground
+        return self._columns.ground(self._is_supported & ~self.is_noise)
 
 
 def open_surfaces(
