@@ -9,6 +9,7 @@ import pytest
 import pcnets
 from pcnets import Cloud, data
 from pcnets.data import ScanSettings
+from pcnets.data.scans import scan
 from tests.data.test_scans import write
 
 
@@ -45,6 +46,16 @@ def test_the_kernel_draws_what_numpy_does(tmp_path, features):
     assert not assert_drawn_alike(split, numbers[:2], range(4, 6)).mask.any()
     smaller = copy.replace(split, settings=copy.replace(split.settings, num_points=17))
     assert_drawn_alike(smaller, numbers, range(len(numbers)))
+
+
+def test_the_kernel_cuts_the_tiles_that_numpy_does(monkeypatch):
+    points = np.indices((40, 30, 2)).reshape(3, -1).T * 1.0
+    settings = ScanSettings(name="scans", voxel_size=0.5, radius=1, num_points=100, features=())
+    voxels, _ = scan.preprocess(pcnets.Cloud(points), settings, labelled=False)
+    expected = list(voxels.tiles(100))
+    monkeypatch.setattr(scan, "_MANY_CELLS", 0)
+    monkeypatch.delattr(scan.cells, "lowest")
+    np.testing.assert_equal(list(voxels.tiles(100)), expected)
 
 
 @pytest.mark.release

@@ -1,6 +1,6 @@
-"""`Scans.draw` as a Numba kernel, which writes into a batch and lets other threads run meanwhile.
+"""`Scans.draw` and `cells.around` as Numba kernels, which let other threads run meanwhile.
 
-It does the same arithmetic in the same order, so that a run repeats with either form.
+They do the same arithmetic in the same order, so that a run repeats with either form.
 """
 
 import numpy as np
@@ -44,7 +44,7 @@ def draw(
     points, normals, features, labels = scan
     start, end = _bounds(points, boxes, cell)
     middle = start + _choose(labels[start:end], outputs, weights, chance)
-    rows = _nearest(points, boxes, points[middle], len(crop[0]))
+    rows, _ = _nearest(points, boxes, points[middle], points[middle], len(crop[0]))
 
     _write_points(points, rows, radius, crop[0])
     _copy_rows(normals, rows, crop[1])
@@ -57,6 +57,18 @@ def draw(
     for slot in range(len(rows)):
         crop[3][slot] = outputs[labels[rows[slot]]]
     return len(rows)
+
+
+@on_host
+def around(
+    points: Float64[np.ndarray, "n 3"],
+    boxes: Float64[np.ndarray, "cells 2 3"],
+    box: Float64[np.ndarray, "2 3"],
+    count: int,
+) -> tuple[Int[np.ndarray, " count"], Float64[np.ndarray, " count"]]:
+    """Returns what `cells.around` does."""
+    rows, distances = _nearest(points, boxes, box[0], box[1], count)
+    return rows.astype(np.int64), distances.copy()
 
 
 @compiled
@@ -79,33 +91,34 @@ def _choose(labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray, chance
 
 @compiled
 def _nearest(
-    points: np.ndarray, boxes: np.ndarray, middle: np.ndarray, count: int
-) -> Int[np.ndarray, " count"]:
-    """Returns the `count` nearest points in their own order, like `cells.around`."""
+    points: np.ndarray, boxes: np.ndarray, low: np.ndarray, high: np.ndarray, count: int
+) -> tuple[Int[np.ndarray, " count"], Float64[np.ndarray, " count"]]:
+    """Returns the `count` points nearest to a box in their own order, with squared distances."""
     gaps = np.empty(len(boxes))
     for cell in range(len(boxes)):
         gaps[cell] = 0
         for axis in range(3):
-            below, above = boxes[cell, 0, axis] - middle[axis], middle[axis] - boxes[cell, 1, axis]
+            below, above = boxes[cell, 0, axis] - high[axis], low[axis] - boxes[cell, 1, axis]
             gaps[cell] += max(below, above, 0.0) ** 2
 
     # The nearest few cells bound how far any other can matter.
     few = min(count // (len(points) // len(boxes)) + 2, len(boxes))
-    rows, distances = _within(points, boxes, gaps, _kth(gaps, few - 1), middle, np.inf)
+    rows, distances = _within(points, boxes, gaps, _kth(gaps, few - 1), low, high, np.inf)
     count = min(count, len(rows))
     reach = _kth(distances, count - 1)
-    rows, distances = _within(points, boxes, gaps, reach, middle, reach)
+    rows, distances = _within(points, boxes, gaps, reach, low, high, reach)
 
     last, ties = _kth(distances, count - 1), count
     for slot in range(len(rows)):
         ties -= distances[slot] < last
     kept = 0
     for slot in range(len(rows)):
-        rows[kept] = rows[slot]
-        kept += distances[slot] < last
-        if distances[slot] == last and ties:
+        distance = distances[slot]
+        rows[kept], distances[kept] = rows[slot], distance
+        kept += distance < last
+        if distance == last and ties:
             kept, ties = kept + 1, ties - 1
-    return rows[:kept]
+    return rows[:kept], distances[:kept]
 
 
 @compiled
@@ -114,7 +127,8 @@ def _within(
     boxes: np.ndarray,
     gaps: np.ndarray,
     most_gap: float,
-    middle: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
     reach: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the points in `reach` of the cells up to `most_gap`, and their squared distances."""
@@ -122,12 +136,14 @@ def _within(
     for cell in range(len(boxes)):
         room += (gaps[cell] <= most_gap) * (len(points) // len(boxes) + 1)
     rows, distances, count = np.empty(room, np.uint32), np.empty(room), 0
-    x, y, z = middle[0], middle[1], middle[2]
+    west, south, bottom, east, north, top = low[0], low[1], low[2], high[0], high[1], high[2]
     for cell in range(len(boxes)):
         if gaps[cell] <= most_gap:
             start, end = _bounds(points, boxes, cell)
             for row in range(_unsigned(start), _unsigned(end)):
-                across, along, up = points[row, 0] - x, points[row, 1] - y, points[row, 2] - z
+                x, y, z = points[row, 0], points[row, 1], points[row, 2]
+                across, along = x - min(max(x, west), east), y - min(max(y, south), north)
+                up = z - min(max(z, bottom), top)
                 distance = across * across + along * along + up * up
                 rows[_unsigned(count)], distances[_unsigned(count)] = row, distance
                 count += distance <= reach  # A branch here would often be mispredicted.

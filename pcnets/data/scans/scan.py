@@ -12,6 +12,7 @@ from pcnets.data.scans.context import Context
 from pcnets.data.scans.measurements import Measurements
 from pcnets.data.settings import ScanSettings
 from pcnets.io import Cloud
+from pcnets.ops.cpu.availability import has_kernels
 
 # In units of the first radius.
 FARTHEST = 4096  # From a crop's middle. A stray beyond would cost the rest their precision.
@@ -20,6 +21,7 @@ FARTHEST = 4096  # From a crop's middle. A stray beyond would cost the rest thei
 _FINEST = np.pi / 4096
 MOST_DEVIATIONS = 10
 MEDIAN_STRIDE = 8  # A crop's middle is the median of one in so many of its voxels.
+_MANY_CELLS = 256  # Fewer would not repay the compilation of a kernel.
 _NEIGHBORS, _SAMPLED_CELLS, _SAMPLED_POINTS = 16, 8, 32
 
 
@@ -80,11 +82,15 @@ class Scan(NamedTuple):
             values,
         )
 
-    def tiles(self, size: int) -> Iterator[Tile]:
-        """Yields each cell with the voxels around it, up to `size` in all."""
-        bounds = cells.starts(len(self.points), len(self.boxes))
+    def tiles(self, size: int, is_wanted: Bool[np.ndarray, " m"] | None = None) -> Iterator[Tile]:
+        """Yields each cell that has a wanted voxel with the voxels around it, `size` at most."""
+        bounds, around = cells.starts(len(self.points), len(self.boxes)), cells.around
+        if len(self.boxes) > _MANY_CELLS and has_kernels():
+            from pcnets.data.scans.crop_kernel import around
         for box, start, end in zip(self.boxes, bounds, bounds[1:], strict=False):
-            chosen, distances = cells.around(self.points, self.boxes, box, size)
+            if is_wanted is not None and not is_wanted[start:end].any():
+                continue
+            chosen, distances = around(self.points, self.boxes, box, size)
             if np.count_nonzero((chosen >= start) & (chosen < end)) < end - start:
                 chosen, distances = np.arange(start, end), np.zeros(end - start)  # Crowded out.
             weights = (1 - np.sqrt(distances / (distances.max() or 1))) ** 2

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, override
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from pcnets._base import progress, threads
 from pcnets._base.errors import UsageError
@@ -51,9 +51,11 @@ class Scans(Split[Scan, ScanSettings]):
 
     Attributes:
         variants: Randomly varied copies of the items, which training draws from too.
+        is_wanted: If the only item is a block of a map, the voxels outside its margin.
     """
 
     variants: Sequence[Scan] = ()
+    is_wanted: Bool[np.ndarray, " m"] | None = None
 
     labelled_with = "points"
     per_point = True
@@ -204,7 +206,7 @@ class Scans(Split[Scan, ScanSettings]):
     @override
     def cut(self, item: int, votes: int) -> Iterator[Piece]:
         scan = self.items[item]
-        for rows, weights, is_own in scan.tiles(self._crop_size):
+        for rows, weights, is_own in scan.tiles(self._crop_size, self.is_wanted):
             tile = scan.crop(rows, self.settings)
             truth = self._outputs[item][np.where(is_own, tile.labels, UNLABELLED)]
             yield Piece([tile._replace(labels=truth)] * votes, rows, weights.astype(np.float32))
@@ -219,8 +221,7 @@ class Scans(Split[Scan, ScanSettings]):
                 totals = np.zeros((len(total_weights), votes.shape[-1]), np.float32)
             totals[rows] += weights[:, None] * votes[:, : len(rows)].mean(axis=0)
             total_weights[rows] += weights
-        totals /= total_weights[:, None]
-        return totals
+        return np.divide(totals, total_weights[:, None], totals, where=total_weights[:, None] > 0)
 
     @override
     def default_steps(self, steps_in_a_pass: int) -> float:

@@ -1,17 +1,13 @@
 """Labels one block, and spends no time on the network in its margin."""
 
 import copy
-import dataclasses
 import logging
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, override
 
 import numpy as np
 from jaxtyping import Bool
 
 from pcnets._base.progress import log
-from pcnets.data import Piece, Scans
 from pcnets.inference.blocks.footprints import Frame
 from pcnets.inference.pipeline import Pipeline
 from pcnets.io import Cloud
@@ -39,10 +35,7 @@ class BlockScorer:
             log.removeFilter(self._is_new)
         is_wanted = np.zeros(len(given.item.points), bool)
         is_wanted[given.rows[is_own].clip(0)] = True
-        empty = self._empty
-        split = _Block(
-            settings=empty.settings, classes=empty.classes, items=[given.item], is_wanted=is_wanted
-        )
+        split = copy.replace(self._empty, items=[given.item], is_wanted=is_wanted)
         (scores,) = self._pipeline.forward.item_scores(split)
         return self._pipeline.result(scores, given, split)
 
@@ -51,19 +44,3 @@ class BlockScorer:
         is_new = remark not in self._remarks
         self._remarks.add(remark)
         return is_new
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class _Block(Scans):
-    """One scan, of which only some voxels need scores."""
-
-    is_wanted: Bool[np.ndarray, " m"]
-
-    @override
-    def cut(self, item: int, votes: int) -> Iterator[Piece]:
-        return (piece for piece in super().cut(item, votes) if self.is_wanted[piece.rows].any())
-
-    @override
-    def join(self, item: int, outputs: Iterable[tuple[Piece, Any]]) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # The voxels that no piece holds get NaN.
-            return super().join(item, outputs)
