@@ -22,7 +22,7 @@ from pcnets.training.loop import build_trainer
 from pcnets.training.own_code import OwnCode
 from pcnets.training.step import Initializer, Preparer
 
-_BATCH, _MOST_SSG_LAUNCHES = 32, 1200  # Two for each of 512 samples, and the rest.
+_BATCH, _MOST_SSG_LAUNCHES = 32, 700
 _EXPERIMENTS = {
     "SSG": "modelnet40_ssg",
     "MSG": "modelnet40_msg",

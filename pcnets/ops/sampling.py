@@ -1,6 +1,7 @@
 """Farthest point sampling, and the order of a cloud's points that follows from it."""
 
 import functools
+import operator
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,6 @@ from pcnets.ops.clouds import (
     gather,
     is_concrete,
     prepare_points,
-    squared_distances,
 )
 from pcnets.ops.cpu.geometry import sampling as cpu
 from pcnets.ops.cpu.geometry.priorities import MASKED, TAKEN
@@ -26,6 +26,9 @@ from pcnets.ops.origins import centered
 from pcnets.ops.sizes import Arguments, in_few_sizes
 
 _UNROLL = 32  # On a GPU a loop costs three launches of its own for each trip.
+# Up to this many points, XLA makes one GPU kernel of several steps that have only plain reductions.
+# An argmax or a gather would end it, and more steps take long to compile.
+_LARGEST_FUSED, _FUSED_STEPS = 3072, 4
 
 
 @any_byte_order
@@ -207,14 +210,24 @@ def _sample_farthest(
     num_samples: int,
 ) -> tuple[Int[Array, " m"], Float[Array, " n"]]:
     """Returns the samples, and each point's priority: its squared distance to the nearest one."""
+    count, coordinates = len(points), tuple(points.T)
+    places, is_small = jnp.arange(count, dtype=jnp.int32), count <= _LARGEST_FUSED
+    # A sample's priority records its turn, so that a step has no other output.
+    stamps = (TAKEN + np.arange(1 - num_samples, 1)).astype(priorities.dtype)
 
-    def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        priorities, chosen = state
-        priorities = jnp.minimum(priorities, squared_distances(points, points[chosen]))
-        priorities = jnp.where(jnp.arange(len(points)) == chosen, TAKEN, priorities)
-        return (priorities, priorities.argmax().astype(jnp.int32)), chosen
+    def take(priorities: Array, stamp: Array) -> tuple[Array, None]:
+        if is_small:
+            farthest = jnp.where(priorities == priorities.max(), places, count).min()
+            chosen = jnp.where(stamp == stamps[0], start, farthest)
+            center = [jnp.where(places == chosen, x, -jnp.inf).max() for x in coordinates]
+        else:
+            chosen = jnp.where(stamp == stamps[0], start, priorities.argmax().astype(jnp.int32))
+            center = [x[chosen] for x in coordinates]
+        # As `squared_distances`, but with an array for each axis, which those kernels need.
+        squares = (jnp.square(x - own) for x, own in zip(coordinates, center, strict=True))
+        distances = functools.reduce(operator.add, squares)
+        return jnp.where(places == chosen, stamp, jnp.minimum(priorities, distances)), None
 
-    (priorities, _), samples = jax.lax.scan(
-        take, (priorities, start), length=num_samples, unroll=_UNROLL
-    )
-    return samples, priorities
+    unroll = _FUSED_STEPS if is_small else _UNROLL
+    priorities, _ = jax.lax.scan(take, priorities, stamps, unroll=unroll)
+    return jax.lax.top_k(-priorities, num_samples)[1], jnp.maximum(priorities, TAKEN)

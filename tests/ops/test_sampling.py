@@ -40,6 +40,14 @@ def test_matches_brute_force(path, cloud, start):
     assert picks.tolist() == oracles.farthest_points(points, mask, first)
 
 
+def test_the_plain_form_for_large_clouds_breaks_ties_as_the_kernel_does():
+    points, mask = np.round(3 * random_clouds(2, 3100, 3)), np.arange(3100) % [[2], [99]] == 1
+    expected = ops.farthest_point_sample(points, 40, mask=mask, start=199)
+    with ops.pure():
+        picks = ops.farthest_point_sample(points, 40, mask=mask, start=199)
+    np.testing.assert_array_equal(picks, expected)
+
+
 def test_each_pick_is_the_farthest_up_to_rounding(path):
     points = random_clouds(1000, 3)
     with path():
