@@ -162,6 +162,8 @@ def _commands(given: Any) -> Iterator[Case]:
         yield alone(f"predict {files:,} files", files, "files", "classify", given.classifier)
     for points in (_MILLION, 10 * _MILLION) if given.segmenter else ():
         yield alone(f"label {points:,} points", points, "points", "label", given.segmenter)
+    if given.segmenter:
+        yield alone("training crops", 3200, "crops", "crops", given.segmenter)
     for points in given.survey_points if given.segmenter else ():
         name, arguments = f"survey of {points:,} points", (given.segmenter, given.block_points)
         yield alone(name, points, "points", "label_survey", *arguments)

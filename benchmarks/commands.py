@@ -118,6 +118,22 @@ def label(points: int, _: str, model: str) -> Work:
     return lambda: _run("predict", model, path, f"--out={_scratch()}")
 
 
+def crops(count: int, _: str, model: str) -> Work:
+    """The host's part of training on the run's data, which must keep up with an accelerator."""
+    pcnets.keep_freed_memory()
+    from pcnets import config
+
+    experiment = config.load_experiment(Path(model, config.CONFIG_FILE))
+    train = pcnets.load_data(experiment).train
+    batches = np.resize(train.order(32, [0]), (count // 32, 32))
+
+    def draw() -> None:
+        for step, numbers in enumerate(batches):
+            train.training_batch(numbers, range(32), [step])
+
+    return draw
+
+
 def label_survey(points: int, _: str, model: str, block_points: int | None) -> Work:
     """One process, from LAZ to LAZ, on copies of the run's largest file that fill a square."""
     path = _scratch() / "survey.laz"
