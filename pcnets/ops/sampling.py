@@ -229,5 +229,5 @@ def _sample_farthest(
         return jnp.where(places == chosen, stamp, jnp.minimum(priorities, distances)), None
 
     unroll = _FUSED_STEPS if is_small else _UNROLL
-    priorities, _ = jax.lax.scan(take, priorities, stamps, unroll=unroll)
+    priorities, _ = jax.lax.scan(take, priorities, jnp.asarray(stamps), unroll=unroll)
     return jax.lax.top_k(-priorities, num_samples)[1], jnp.maximum(priorities, TAKEN)

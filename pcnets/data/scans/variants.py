@@ -77,7 +77,8 @@ def _with_bursts(scan: Measurements, voxel: float, rng: np.random.Generator) -> 
     bursts = np.repeat(np.arange(count), (_LARGEST_BURST ** rng.random(count)).astype(int))
     sources = rng.choice(len(scan.points), count)[bursts]
     noise = Measurements(*(each[sources] for each in scan))
-    widths = np.exp(rng.uniform(*np.log(_BURST_WIDTHS), (count, 3)))[bursts]
+    low, high = np.log(_BURST_WIDTHS)
+    widths = np.exp(rng.uniform(low, high, (count, 3)))[bursts]
     noise.points[:] += rng.normal(0, widths * voxel)
     noise.points[:, 2] += _NOISE_RANGE * voxel * rng.uniform(-1, 1, count)[bursts]
     noise.truth[:] = UNLABELLED

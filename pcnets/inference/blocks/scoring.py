@@ -3,11 +3,13 @@
 import copy
 import logging
 import re
+from typing import cast
 
 import numpy as np
 from jaxtyping import Bool
 
 from pcnets._base.progress import log
+from pcnets.data import Scans
 from pcnets.inference.blocks.footprints import Frame
 from pcnets.inference.pipeline import Pipeline
 from pcnets.io import Cloud
@@ -24,7 +26,7 @@ class BlockScorer:
         settings = pipeline.empty.settings
         unit = "degree" if frame.is_in_degrees else settings.unit
         settings = copy.replace(settings, keep_labels=False, unit=unit)
-        self._empty = copy.replace(pipeline.empty, settings=settings)
+        self._empty = cast(Scans, copy.replace(pipeline.empty, settings=settings))
 
     def label(self, cloud: Cloud, is_own: Bool[np.ndarray, " n"]) -> Segmentation:
         """Returns a result that holds for the block's own points."""
