@@ -133,7 +133,6 @@ class ScanSettings(DataSettings):
     keep_labels: bool = False
     variants: Annotated[int, pydantic.Field(ge=0, le=100)] = 0
     second_passes: Probability = 0.0
-    noise_bursts: Probability = 0.0
     slope: Amount | None = None
     file_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
     class_balance: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.25

@@ -10,9 +10,8 @@ from pcnets import Cloud
 from pcnets.data import ScanSettings
 from pcnets.data.scans import neighborhoods, terrain
 from pcnets.data.scans.context import Context
-from pcnets.data.scans.measurements import Measurements
 from pcnets.data.scans.scan import preprocess
-from pcnets.data.scans.variants import Variant, varied
+from pcnets.data.scans.variants import Variant
 
 RNG = np.random.default_rng(0)
 SETTINGS = ScanSettings(
@@ -71,19 +70,6 @@ def test_a_tight_burst_under_the_ground_is_noise_and_a_well_is_not():
     np.testing.assert_allclose(noisy.features(["terrain"]), clean.features(["terrain"]))
     well = np.array([21.7, 21.3, -19]) + 0.5 * np.indices((2, 2, 40)).reshape(3, -1).T
     assert not Context(np.vstack([ground, well]), SETTINGS).is_noise.any()
-
-
-def test_bursts_add_only_unlabelled_points_to_a_variant():
-    points = hillside(200, density=4)
-    scan = Measurements(points, points[:, :0], points[:, :1], np.zeros(len(points), np.int32))
-    plain, noisy = (
-        varied(scan, np.array([2]), copy.replace(SETTINGS, noise_bursts=share), Variant(1))[0]
-        for share in (0, 1)
-    )
-    count = len(plain.points)
-    np.testing.assert_array_equal(noisy.points[:count], plain.points)
-    assert set(noisy.truth[count:]) == {-1}
-    assert np.median(np.abs(noisy.points[count:, 2] - 0.05 * noisy.points[count:, 0])) > 5
 
 
 @pytest.mark.parametrize("count", [1, 2, 13])

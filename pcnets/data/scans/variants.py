@@ -11,11 +11,10 @@ from pcnets.data.settings import ScanSettings
 
 _SPARSEST = 1 / 16
 _MOST_NOISE = 0.03  # As a share of the points.
-_POINTS_FOR_A_BURST, _LARGEST_BURST = 20_000, 100
 _HALL_AREA = 0.15  # The share of the map that halls cover, on average.
 # In voxels.
 _ROUGHEST, _PASS_OFFSET, _NOISE_RANGE, _WAVELENGTHS = 0.15, 0.3, 150, (200, 800)
-_HALL_SIDES, _HALL_HEIGHTS, _BURST_WIDTHS = (40, 400), (8, 60), (0.3, 5)
+_HALL_SIDES, _HALL_HEIGHTS = (40, 400), (8, 60)
 
 
 class Variant(NamedTuple):
@@ -67,22 +66,7 @@ def varied(
     if rng.random() < settings.second_passes:
         points[rng.random(len(points)) < 0.5] += rng.normal(0, _PASS_OFFSET * voxel, 3)
         points[:, 2] += rng.normal(0, _PASS_OFFSET * voxel * rng.random(), len(points))
-    scan = Measurements(points, normals, values, truth)
-    return _with_bursts(scan, voxel, rng) if rng.random() < settings.noise_bursts else scan, ids
-
-
-def _with_bursts(scan: Measurements, voxel: float, rng: np.random.Generator) -> Measurements:
-    """Adds tight clusters above and below the scan, as birds and mirrored echoes leave them."""
-    count = rng.poisson(len(scan.points) / _POINTS_FOR_A_BURST)
-    bursts = np.repeat(np.arange(count), (_LARGEST_BURST ** rng.random(count)).astype(int))
-    sources = rng.choice(len(scan.points), count)[bursts]
-    noise = Measurements(*(each[sources] for each in scan))
-    low, high = np.log(_BURST_WIDTHS)
-    widths = np.exp(rng.uniform(low, high, (count, 3)))[bursts]
-    noise.points[:] += rng.normal(0, widths * voxel)
-    noise.points[:, 2] += _NOISE_RANGE * voxel * rng.uniform(-1, 1, count)[bursts]
-    noise.truth[:] = UNLABELLED
-    return Measurements(*map(np.concatenate, zip(scan, noise, strict=True)))
+    return Measurements(points, normals, values, truth), ids
 
 
 def _with_halls(
